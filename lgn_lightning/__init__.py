@@ -1,0 +1,32 @@
+"""Logic gate networks: trained by gradient descent, frozen into circuits."""
+
+from typing import TYPE_CHECKING
+
+from .lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from .circuit import Circuit as Circuit
+    from .classifier import LogicClassifier as LogicClassifier
+    from .estimator import LogicGateClassifier as LogicGateClassifier
+    from .hub import load_circuit as load_circuit
+    from .nn import GroupSum as GroupSum
+    from .nn import ImageEncoder as ImageEncoder
+    from .nn import LogicLayer as LogicLayer
+    from .nn import LogicSequential as LogicSequential
+    from .nn import parameter_groups as parameter_groups
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Circuit": "circuit",
+    "GroupSum": "nn",
+    "ImageEncoder": "nn",
+    "LogicClassifier": "classifier",
+    "LogicGateClassifier": "estimator",
+    "LogicLayer": "nn",
+    "LogicSequential": "nn",
+    "load_circuit": "hub",
+    "parameter_groups": "nn",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_attributes(__name__, _HOMES)

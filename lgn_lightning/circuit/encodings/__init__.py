@@ -1,0 +1,18 @@
+"""How raw data becomes a circuit's input bits. An encoding is plain data, and travels inside the model."""
+
+from typing import Any
+
+from ...checks import one_of
+from .base import Encoding
+from .bits import BitEncoding
+from .image import ImageEncoding
+from .table import Column, TableEncoding
+
+__all__ = ["BitEncoding", "Column", "Encoding", "ImageEncoding", "TableEncoding", "encoding_from_json"]
+
+_KINDS: dict[str, Any] = {encoding.kind: encoding for encoding in (BitEncoding, ImageEncoding, TableEncoding)}
+
+
+def encoding_from_json(description: dict[str, Any]) -> Encoding:
+    settings = dict(description)
+    return _KINDS[one_of("an encoding's kind", settings.pop("kind", None), _KINDS)](**settings)

@@ -1,0 +1,148 @@
+"""The questions that a circuit can answer about itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..circuit import Circuit, Label
+from . import influence, rules
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BYTES_PER_TRIAL = 2**24
+
+
+@dataclass(frozen=True)
+class Flip:
+    """What happens when one feature of a sample takes another value, and the rest stay."""
+
+    feature: str
+    before: str
+    after: str
+    vote_changes: list[int]
+    lead_change: int
+    """Of the predicted class over its best rival."""
+    prediction: Label
+
+
+@dataclass(frozen=True)
+class Decision:
+    """
+    Attributes:
+        prediction: The winning class.
+        votes: By class.
+        flips: The changes that cost the winner most of its lead, one per feature, the largest first.
+        lead_changes: [features]: that cost for every feature.
+        sample: [features], prepared.
+    """
+
+    prediction: Label
+    votes: dict[Label, int]
+    flips: list[Flip]
+    lead_changes: np.ndarray
+    sample: np.ndarray
+
+
+class Explanation:
+    """From `circuit.explain()`. The `plot_*` methods return Matplotlib figures."""
+
+    def __init__(self, circuit: Circuit) -> None:
+        self.circuit = circuit
+
+    def gate_counts(self) -> np.ndarray:
+        """[stages, 16]: how often each stage uses each gate, before simplifying."""
+        return np.stack([np.bincount(stage.gates, minlength=16) for stage in self.circuit.stages])
+
+    @cached_property
+    def influence(self) -> influence.Influence:
+        """How strongly each class's votes depend on each input bit, and in which direction."""
+        return influence.estimate(self.circuit.netlist, self.circuit.encoding)
+
+    def dependence(self) -> np.ndarray:
+        """[classes, features]: the votes that a feature is expected to sway. It is 0 exactly where no path exists."""
+        encoding = self.circuit.encoding
+        return np.stack(
+            [np.bincount(encoding.feature_of_bits(), row, encoding.features) for row in self.influence.strength]
+        )
+
+    def top_features(self, count: int = 10) -> dict[Label, list[tuple[str, float]]]:
+        """For each class, the features that it depends on most."""
+        name = self.circuit.encoding.feature_name
+        return {
+            label: [(name(index), float(row[index])) for index in np.argsort(-row, kind="stable")[:count] if row[index]]
+            for label, row in zip(self.circuit.classes, self.dependence(), strict=True)
+        }
+
+    def decision(self, raw: Any, index: int = 0, count: int = 10) -> Decision:
+        """Explains sample `index` of a batch, by running every change of a single feature."""
+        return self.prepared_decision(self.circuit.encoding.prepare(raw)[index].cpu(), count)
+
+    def prepared_decision(self, sample: Tensor, count: int = 10) -> Decision:
+        circuit, encoding = self.circuit, self.circuit.encoding
+        (votes,), (winner,) = (part.numpy() for part in circuit.run(sample[None]))
+        trials = np.array(
+            [(feature, level) for feature in range(encoding.features) for level in encoding.levels(feature)]
+        )
+        tried_votes, tried_winners = self._try(sample, trials)
+        changes = _lead(tried_votes, winner) - _lead(votes[None], winner)
+        order = np.argsort(changes, kind="stable")
+        worst = order[np.unique(trials[order, 0], return_index=True)[1]]
+        flips = [
+            Flip(
+                encoding.feature_name(trials[trial, 0]),
+                encoding.level_name(trials[trial, 0], int(sample[trials[trial, 0]])),
+                encoding.level_name(*trials[trial]),
+                (tried_votes[trial] - votes).tolist(),
+                int(changes[trial]),
+                circuit.classes[tried_winners[trial]],
+            )
+            for trial in worst[np.argsort(changes[worst], kind="stable")][:count]
+            if changes[trial] < 0
+        ]
+        by_class = dict(zip(circuit.classes, votes.tolist(), strict=True))
+        return Decision(circuit.classes[winner], by_class, flips, changes[worst], sample.numpy())
+
+    def _try(self, sample: Tensor, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        results = []
+        for part in torch.from_numpy(trials).split(max(512, _BYTES_PER_TRIAL // len(sample))):
+            rows = sample.repeat(len(part), 1)
+            rows[torch.arange(len(part)), part[:, 0]] = part[:, 1].byte()
+            results.append(self.circuit.run(rows))
+        votes, winners = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
+        return votes, winners
+
+    def rules(self) -> str:
+        """The whole circuit as Boolean rules, one per vote."""
+        return rules.write(self.circuit)
+
+    def plot_gates(self) -> "Figure":
+        from . import figures
+
+        return figures.gate_distribution(self.gate_counts())
+
+    def plot_dependence(self) -> "Figure":
+        from . import figures
+
+        if self.circuit.encoding.kind == "image":
+            return figures.pixel_maps(self.circuit, self.influence.direction)
+        return figures.feature_bars(self.top_features(12))
+
+    def plot_decision(self, decision: Decision) -> "Figure":
+        from . import figures
+
+        return figures.decision(self.circuit, decision)
+
+    def plot_circuit(self) -> "Figure":
+        """A drawing of a circuit of at most `drawing.MOST_GATES` gates."""
+        from . import drawing
+
+        return drawing.draw(self.circuit)
+
+
+def _lead(votes: np.ndarray, winner: int) -> np.ndarray:
+    return votes[:, winner] - np.delete(votes, winner, 1).max(1, initial=0)

@@ -1,0 +1,149 @@
+"""Compiles a netlist into the program of `ops/runtime/circuit.h`.
+
+The engine's time goes into moving slots between caches, so the schedule moves as few as it can:
+
+- a node with one reader is fused into it, as a three-input instruction;
+- a result overwrites an operand that has just been read for the last time, or else the slot freed most recently;
+- instructions that only cast a vote run in small batches, each counted while it is still in the nearest cache.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..kernels.engine import CLOSE, COUNT, Program
+from .netlist import Netlist
+
+_VOTES_PER_BATCH = 64
+_INNER_XOR, _OUTER_XOR = 3, 5
+
+
+@dataclass(frozen=True)
+class _Instructions:
+    """One row per signal, though only those of unfused nodes are run. An absent third operand is signal 0."""
+
+    codes: np.ndarray
+    operands: np.ndarray
+    depths: np.ndarray
+    """0 for a signal that is no instruction."""
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Instructions that do not depend on each other, sorted by code, then the votes to count after them."""
+
+    results: np.ndarray
+    counted: np.ndarray
+    inverted: bool = False
+    closes_class: bool = False
+
+
+def compile_program(netlist: Netlist, in_order: bool = True) -> Program:
+    """With `in_order` off, the instructions of a run may execute at the same time, as they do on a GPU."""
+    instructions = _fuse(netlist)
+    steps = list(_order(netlist, instructions, _VOTES_PER_BATCH if in_order else netlist.votes.size))
+    slot_of, slots = _assign_slots(netlist, instructions, steps, in_order)
+    runs, signals = [], []
+    for step in steps:
+        codes, counts = np.unique(instructions.codes[step.results], return_counts=True)
+        runs += zip(codes, counts, strict=True)
+        rows = np.column_stack([instructions.operands[step.results], step.results])
+        signals += [rows[rows > 0], step.counted]
+        runs += [(COUNT + step.inverted, len(step.counted))] * bool(len(step.counted)) + [
+            (CLOSE, 0)
+        ] * step.closes_class
+    operands = slot_of[np.concatenate(signals)].astype(np.uint16 if slots <= 2**16 else np.int32)
+    tensors = (torch.from_numpy(part) for part in (np.array(runs, np.int32), operands, netlist.bias.astype(np.int32)))
+    return Program(next(tensors), next(tensors), next(tensors), slots)
+
+
+def _fuse(netlist: Netlist) -> _Instructions:
+    first, signals = netlist.first_node, netlist.signals
+    readers = np.bincount(np.concatenate([netlist.operands.ravel(), netlist.votes.ravel()]) >> 1, minlength=signals)
+    fusable = np.zeros(signals, bool)
+    codes, operands, depths = np.zeros(signals, np.uint8), np.zeros((signals, 3), np.int64), np.zeros(signals, np.int32)
+    for level in netlist.level_slices:
+        nodes = np.arange(level.start, level.stop) + first
+        is_xor, (x, y) = netlist.is_xor[level], netlist.operands[:, level]
+        fused = fusable[x >> 1] | fusable[y >> 1]
+        # The fused operand goes first. A plain AND has its inverted operand second.
+        swap = np.where(fused, ~fusable[x >> 1], (x & 1) > (y & 1))
+        x, y = np.where(swap, y, x), np.where(swap, x, y)
+        inner = np.where(is_xor, _INNER_XOR, (x & 1) + (y & 1))
+        outer = np.where(is_xor, _OUTER_XOR, 1 + 2 * (x & 1) + (y & 1))
+        codes[nodes] = np.where(fused, 4 * outer + codes[x >> 1], inner)
+        with_child, alone = np.column_stack([operands[x >> 1, :2], y >> 1]), np.column_stack([x >> 1, y >> 1, 0 * x])
+        operands[nodes] = np.where(fused[:, None], with_child, alone)
+        depths[nodes] = depths[operands[nodes]].max(1) + 1
+        depths[x[fused] >> 1] = 0
+        fusable[nodes] = ~fused & (readers[nodes] == 1)
+    return _Instructions(codes, operands, depths)
+
+
+def _order(netlist: Netlist, instructions: _Instructions, batch: int) -> Iterator[_Step]:
+    codes, depths = instructions.codes, instructions.depths
+    readers = np.bincount(instructions.operands[depths > 0].ravel(), minlength=netlist.signals)
+    votes_cast = np.bincount(netlist.votes.ravel() >> 1, minlength=netlist.signals)
+    only_votes = (depths > 0) & (readers == 0) & (votes_cast == 1)
+    shared = np.flatnonzero((depths > 0) & ~only_votes)
+    shared = shared[np.lexsort((codes[shared], depths[shared]))]
+    nothing = shared[:0]
+    for results in np.split(shared, np.flatnonzero(np.diff(depths[shared])) + 1):
+        yield _Step(results, nothing)
+    for index in range(len(netlist.votes)):
+        literals = netlist.live_votes(index)
+        for inverted in (False, True):
+            voters = literals[literals & 1 == inverted] >> 1
+            voters = voters[np.lexsort((codes[voters], only_votes[voters]))]
+            for start in range(0, len(voters), batch):
+                counted = voters[start : start + batch]
+                yield _Step(counted[only_votes[counted]], counted, inverted)
+        yield _Step(nothing, nothing, closes_class=True)
+
+
+def _assign_slots(
+    netlist: Netlist, instructions: _Instructions, steps: list[_Step], in_order: bool
+) -> tuple[np.ndarray, int]:
+    """Each signal's slot, and the number of slots."""
+    reads = [(instructions.operands[step.results].ravel(), step.counted) for step in steps]
+    timeline = np.concatenate([part for parts in reads for part in parts])
+    last_read = np.full(netlist.signals, -1)
+    np.maximum.at(last_read, timeline, np.arange(len(timeline)))
+    last_read[0] = len(timeline)
+
+    slot_of = np.arange(-1, netlist.signals - 1)
+    free = _FreeSlots(netlist.inputs, netlist.signals)
+    free.give(np.flatnonzero(last_read[1 : netlist.first_node] < 0))
+    now = 0
+    for step, (read, counted) in zip(steps, reads, strict=True):
+        operands = read.reshape(-1, 3)
+        dying = (last_read[read] == now + np.arange(len(read))).reshape(-1, 3)
+        heirs = np.flatnonzero(dying.any(1) & in_order)
+        inherited = dying[heirs].argmax(1)
+        slot_of[np.delete(step.results, heirs)] = free.take(len(operands) - len(heirs))
+        slot_of[step.results[heirs]] = slot_of[operands[heirs, inherited]]
+        dying[heirs, inherited] = False
+        free.give(slot_of[operands[dying]])
+        now += len(read)
+        free.give(slot_of[counted[last_read[counted] == now + np.arange(len(counted))]])
+        now += len(counted)
+    return slot_of, free.slots
+
+
+class _FreeSlots:
+    """A stack of free slots, over an endless supply of new ones."""
+
+    def __init__(self, slots: int, most: int) -> None:
+        self.slots, self._stack, self._size = slots, np.empty(most, np.int64), 0
+
+    def give(self, slots: np.ndarray) -> None:
+        self._stack[self._size : self._size + len(slots)] = slots
+        self._size += len(slots)
+
+    def take(self, count: int) -> np.ndarray:
+        reused = min(count, self._size)
+        self._size, self.slots = self._size - reused, self.slots + count - reused
+        new = np.arange(self.slots - count + reused, self.slots)
+        return np.concatenate([self._stack[self._size : self._size + reused], new])

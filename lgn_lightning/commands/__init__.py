@@ -1,0 +1,1 @@
+"""One module per verb of `lgn`. Each is imported only when its verb runs."""

@@ -1,0 +1,121 @@
+"""Batches cut straight from one array. A DataLoader's own work per batch exceeds a small network's whole step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Batch = tuple[Tensor, Tensor]
+Transform = Callable[[Tensor, np.random.Generator], Tensor]
+
+_CHUNK_BYTES, _MOST_BATCHES_PER_CHUNK = 2**22, 64
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of an array that other splits may share, and that may be mapped from disk."""
+
+    rows: Tensor
+    labels: Tensor
+    indices: np.ndarray
+
+    @classmethod
+    def whole(cls, rows: Tensor, labels: Any) -> Self:
+        return cls(rows, torch.as_tensor(labels).long(), np.arange(len(rows)))
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def subset(self, positions: np.ndarray) -> Self:
+        return replace(self, indices=self.indices[positions])
+
+    def take(self, positions: Any) -> Batch:
+        indices = torch.from_numpy(np.ascontiguousarray(self.indices[positions])).to(self.rows.device)
+        return self.rows.index_select(0, indices), self.labels.index_select(0, indices)
+
+    def on(self, device: torch.device) -> Self:
+        """On the GPU, if it takes at most a quarter of the free memory there."""
+        if device.type != "cuda" or self.rows.nbytes > torch.cuda.mem_get_info(device)[0] // 4:
+            return self
+        return replace(self, rows=self.rows.to(device), labels=self.labels.to(device))
+
+
+@dataclass
+class EvaluationBatches:
+    """Each sample once, in order. Every process gets the same number of batches, though one may be empty."""
+
+    split: Split
+    batch_size: int
+    rank: int = 0
+    processes: int = 1
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / (self.batch_size * self.processes))
+
+    def __iter__(self) -> Iterator[Batch]:
+        step = self.batch_size * self.processes
+        for start in range(0, len(self.split), step):
+            yield self.split.take(slice(start + self.rank, start + step, self.processes))
+
+
+@dataclass
+class TrainingBatches:
+    """An endless stream of shuffled passes over the data, cut into full batches.
+
+    Batch k is a function of the seed and k alone, so one number resumes it exactly. Several batches are gathered and
+    augmented at a time.
+    """
+
+    split: Split
+    batch_size: int
+    seed: int
+    transform: Transform | None = None
+    rank: int = 0
+    processes: int = 1
+
+    def __post_init__(self) -> None:
+        self._served = 0
+        self._step = self.batch_size * self.processes
+        batch_bytes = self.batch_size * self.split.rows[0].nbytes
+        self._per_chunk = min(max(_CHUNK_BYTES // batch_bytes, 1), _MOST_BATCHES_PER_CHUNK)
+        self._chunk: tuple[int, list[Batch]] = (-1, [])
+        self._pass: tuple[int, np.ndarray] = (-1, np.empty(0))
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / self._step)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for _ in range(len(self)):
+            number, offset = divmod(self._served, self._per_chunk)
+            if self._chunk[0] != number:
+                self._chunk = number, self._make_chunk(number)
+            self._served += 1
+            yield self._chunk[1][offset]
+
+    def _make_chunk(self, number: int) -> list[Batch]:
+        size = self._per_chunk * self._step
+        passes, places = np.divmod(
+            np.arange(number * size + self.rank, (number + 1) * size, self.processes), len(self.split)
+        )
+        positions = np.concatenate([self._order(one)[places[passes == one]] for one in np.unique(passes).tolist()])
+        rows, labels = self.split.take(positions)
+        if self.transform:
+            rows = self.transform(rows, np.random.default_rng([self.seed, 1, number, self.rank]))
+        return list(zip(rows.split(self.batch_size), labels.split(self.batch_size), strict=True))
+
+    def _order(self, number: int) -> np.ndarray:
+        if self._pass[0] != number:
+            self._pass = number, np.random.default_rng([self.seed, 0, number]).permutation(len(self.split))
+        return self._pass[1]
+
+    def state_dict(self) -> dict[str, int]:
+        return {"seed": self.seed, "samples": self._served * self._step}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.seed = state["seed"]
+        self.__post_init__()
+        self._served = state["samples"] // self._step

@@ -1,0 +1,81 @@
+"""Chooses the thresholds that turn a number into bits."""
+
+from typing import Literal
+
+import numpy as np
+
+Binning = Literal["labels", "quantile", "uniform"]
+
+_CANDIDATES = 512
+
+
+def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:
+    """At most `count` rising thresholds, each with values on both sides. `values` holds no NaN."""
+    distinct, frequency = np.unique(values, return_counts=True)
+    finite = distinct[np.isfinite(distinct)]
+    if len(finite) < 2:
+        return finite if len(finite) and distinct[-1] == np.inf else finite[:0]
+    if binning == "uniform":
+        return np.unique(np.linspace(finite[0], finite[-1], count + 2)[1:-1])
+    # A cut is the index of the largest value below it.
+    cuts = np.arange(len(distinct) - 1)
+    if len(cuts) > count and binning == "quantile":
+        cuts = _quantile_cuts(frequency, count)
+    elif len(cuts) > count:
+        if len(cuts) > _CANDIDATES:
+            # By rows and by distinct values: a column that is mostly zero still gets cuts in its tail.
+            cuts = np.union1d(
+                _quantile_cuts(frequency, _CANDIDATES // 2), _quantile_cuts(frequency * 0 + 1, _CANDIDATES // 2)
+            )
+        cuts = cuts[_informative_cuts(np.searchsorted(distinct[cuts], values), labels, count)]
+    thresholds = [_round_between(distinct[cut], distinct[cut + 1]) for cut in cuts]
+    return np.unique([value for value in thresholds if np.isfinite(value)])
+
+
+def _quantile_cuts(frequency: np.ndarray, count: int) -> np.ndarray:
+    cuts = np.searchsorted(np.cumsum(frequency), frequency.sum() * np.arange(1, count + 1) / (count + 1))
+    return np.unique(cuts.clip(max=len(frequency) - 2))
+
+
+def _informative_cuts(bins: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The splits of a small decision tree on this column alone.
+
+    Equal-sized intervals earn a little too, so that a column which matters only together with others, and looks like
+    noise alone, is cut near its quantiles.
+    """
+    classes, size = labels.max() + 1, bins.max() + 1
+    below = np.zeros((size + 1, classes))
+    below[1:] = np.bincount(bins * classes + labels, minlength=size * classes).reshape(size, classes).cumsum(0)
+
+    def cost(counts: np.ndarray) -> np.ndarray:
+        rows = counts.sum(-1)
+        entropy = rows * np.log(rows.clip(1)) - (counts * np.log(counts.clip(1))).sum(-1)
+        return entropy + _EVENNESS * (classes - 1) * count**2 * (rows / len(bins)) ** 2
+
+    def best_split(start: int, end: int) -> tuple[float, int, int, int]:
+        inner = below[start + 1 : end]
+        gains = cost(below[end] - below[start]) - cost(inner - below[start]) - cost(below[end] - inner)
+        return gains.max(), start, start + 1 + int(gains.argmax()), end
+
+    chosen, open_splits = [], [best_split(0, size)]
+    while open_splits and len(chosen) < count:
+        open_splits.sort()
+        _, start, middle, end = open_splits.pop()
+        chosen.append(middle - 1)
+        open_splits += [best_split(*part) for part in ((start, middle), (middle, end)) if part[1] - part[0] > 1]
+    return np.sort(chosen)
+
+
+_EVENNESS = 2.0
+
+
+def _round_between(low: float, high: float) -> float:
+    """A short number near the middle, at least `low` and below `high`: rules read better with 2.5 than 2.4999."""
+    if not np.isfinite([low, high]).all():
+        return low if np.isfinite(low) else np.nextafter(high, -np.inf)
+    middle = low / 2 + high / 2
+    for digits in range(1, 18):
+        rounded = float(f"{middle:.{digits}g}")
+        if abs(rounded - middle) <= (high - low) / 4 and low <= rounded < high:
+            return rounded
+    return low

@@ -1,0 +1,92 @@
+"""The DataModule for images."""
+
+from collections import Counter
+from dataclasses import asdict
+from os import PathLike
+from typing import Any, Literal
+
+import numpy as np
+
+from ..circuit import Label
+from ..circuit.encodings import ImageEncoding
+from ..circuit.encodings.base import as_tensor
+from ..nn import Encoder, ImageEncoder
+from .augment import Augment
+from .batches import Split
+from .image_sources import find_pictures
+from .labels import LabelReader, as_integers
+from .module import LogicDataModule
+from .sources import is_hub_id
+
+
+class ImageDataModule(LogicDataModule):
+    """Images from a Hub data set, a folder of its files, or a folder of class folders. They stay uint8.
+
+    Args:
+        path: A Hub id, or a folder. Class folders may lie inside `train`, `val` and `test` folders.
+        test_path: Separate test images, in the same forms.
+        target: A data set's label column, if it has several.
+        image_column: Its image column, if it has several.
+        subset: A Hub data set's configuration.
+        shape: Channels (1 or 3), height and width. By default the images' own, or 32 × 32 if they are mixed or large.
+        fit: How an image of another size gets that one.
+        thresholds: Fractions of white above which a pixel sets a bit, or a number of evenly spaced ones.
+        grey: Train on grey values, in place of bits.
+        augment: Random changes to the training images.
+        label_map: Other spellings of labels, and the class that each means.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        test_path: str | PathLike[str] | None = None,
+        target: str | None = None,
+        image_column: str | None = None,
+        subset: str | None = None,
+        shape: tuple[int, int, int] | None = None,
+        fit: Literal["resize", "trim"] = "resize",
+        thresholds: int | list[float] = 3,
+        grey: bool = False,
+        augment: Augment | None = None,
+        label_map: dict[Any, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self.path, self.test_path, self._columns = path, test_path, (target, image_column, subset)
+        self.shape, self.fit, self.thresholds, self.grey = shape, fit, thresholds, grey
+        self.transform, self.label_map = augment, label_map
+        self.hub_id = str(path) if is_hub_id(path) else None
+
+    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> dict[str, Split]:
+        found = find_pictures(self.path, *self._columns)
+        if self.test_path is not None:
+            others = find_pictures(self.test_path, *self._columns)
+            found["test"] = others.get("test", others["train"])
+        train, reader = found["train"], LabelReader(self.label_map)
+        self.encoder = encoder or ImageEncoder(
+            self.shape or train.natural_shape(), self.thresholds, self.grey, fit=self.fit
+        )
+        encoding = self.encoder.encoding
+        if not isinstance(encoding, ImageEncoding) or encoding.max_value != 255:
+            raise ValueError(f"the model takes {self.encoder}, not images with pixels from 0 to 255")
+        own_order = as_integers(train.classes) if train.classes and not self.label_map else None
+        self.classes = classes or own_order or reader.classes(Counter(train.labels).items(), str(self.path))
+        splits = {}
+        for name, pictures in found.items():
+            distinct, which = np.unique(np.array(pictures.labels), return_inverse=True)
+            labels = reader.indices(distinct.tolist(), self.classes, f"the {name} split")[which]
+            splits[name] = Split.whole(as_tensor(pictures.pixels(encoding.shape, encoding.fit)), labels)
+        self.notes.append(f"Images of {' × '.join(map(str, encoding.shape))} give {encoding.bits:,} bits.")
+        return self.complete(splits)
+
+    def recipe(self) -> dict[str, Any]:
+        augment = asdict(self.transform) if isinstance(self.transform, Augment) else None
+        shape = self.shape and list(self.shape)
+        return {
+            **super().recipe(),
+            "shape": shape,
+            "fit": self.fit,
+            "thresholds": self.thresholds,
+            "grey": self.grey,
+            "augment": augment,
+        }

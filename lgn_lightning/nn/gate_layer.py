@@ -1,0 +1,103 @@
+"""What every layer of learned gates shares: the logits, their initialisation and their sampler."""
+
+import math
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+from .. import gates
+from ..checks import one_of, positive_number
+from ..gates import TNorm
+from ..kernels import functional
+
+Sampler = Literal["softmax", "gumbel"]
+Init = Literal["gaussian", "residual_a", "residual_ab"]
+
+_RESIDUAL_GATES = {"residual_a": [gates.A], "residual_ab": [gates.A, gates.B]}
+_RESIDUAL_SHARE = 0.9
+
+
+class GateLayer(nn.Module):
+    """A table of gates, each learning which of the 16 functions it is. Subclasses say what the gates read.
+
+    Attributes:
+        weight: [gates, 16] logits.
+        beta: Under the gumbel sampler, the learned noise scale. Its magnitude counts.
+        beta_factor: What `AnnealBeta` multiplies that scale by.
+    """
+
+    table: Tensor
+    discrete_table: Tensor
+    beta_factor: Tensor
+
+    def __init__(self, count: int, tnorm: TNorm, sampler: Sampler, init: Init, grad_factor: float) -> None:
+        super().__init__()
+        self.tnorm = one_of("tnorm", tnorm, get_args(TNorm))
+        self.sampler = one_of("sampler", sampler, get_args(Sampler))
+        self.init = one_of("init", init, get_args(Init))
+        self.grad_factor = positive_number("grad_factor", grad_factor)
+        self.weight = nn.Parameter(_initial_logits(count, init))
+        self.register_buffer("table", torch.tensor(gates.COEFFICIENTS[tnorm]).type_as(self.weight), persistent=False)
+        self.register_buffer("discrete_table", torch.tensor(gates.COEFFICIENTS["product"]), persistent=False)
+        if sampler == "gumbel":
+            self.beta = nn.Parameter(torch.tensor(count**-0.5))
+            self.register_buffer("beta_factor", torch.tensor(1.0))
+
+    def noise_scale(self) -> Tensor:
+        """The β that scales the Gumbel noise now."""
+        return self.beta.abs() * self.beta_factor
+
+    def chosen_gates(self) -> Tensor:
+        """Each gate's most probable function: the discrete network."""
+        return self.weight.detach().argmax(1)
+
+    @torch.no_grad()
+    def probabilities(self) -> Tensor:
+        """[gates, 16]: the mixture's weights, or how often the gumbel sampler draws each function."""
+        logits = self.weight.float()
+        if self.sampler == "gumbel":
+            logits = nn.functional.normalize(logits) / self.noise_scale().clamp(min=1e-12)
+        return logits.softmax(1)
+
+    def coefficients(self) -> Tensor:
+        """[gates, terms] for one forward pass: mixed or sampled in train(), the chosen gates in eval()."""
+        if not self.training:
+            return self.discrete_table[self.chosen_gates()].float()
+        if self.sampler == "softmax":
+            return functional.choose(self.weight, self.table)
+        # Drawn from torch's generator, so that manual_seed, activation checkpoints and CUDA graphs govern the noise.
+        seed = torch.randint(2**62, (), device=self.weight.device)
+        return functional.choose(self.weight, self.table, self.noise_scale(), seed)
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that build a layer like this one."""
+        return {"tnorm": self.tnorm, "sampler": self.sampler, "init": self.init, "grad_factor": self.grad_factor}
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
+
+
+def _initial_logits(count: int, init: Init) -> Tensor:
+    if init == "gaussian":
+        return torch.randn(count, 16)
+    favoured = _RESIDUAL_GATES[init]
+    logits = torch.zeros(count, 16)
+    logits[:, favoured] = math.log(_RESIDUAL_SHARE / len(favoured) / ((1 - _RESIDUAL_SHARE) / (16 - len(favoured))))
+    return logits
+
+
+def gate_layers(module: nn.Module) -> list[GateLayer]:
+    return [layer for layer in module.modules() if isinstance(layer, GateLayer)]
+
+
+def parameter_groups(module: nn.Module, beta_lr: float = 0.001) -> list[dict[str, Any]]:
+    """Parameter groups for an optimiser, with a learning rate of its own for β.
+
+    β is about 0.01, so at the logits' learning rate it runs wild and drowns them in noise.
+    """
+    betas = {id(layer.beta): layer.beta for layer in gate_layers(module) if layer.sampler == "gumbel"}
+    groups: list[dict[str, Any]] = [{"params": [value for value in module.parameters() if id(value) not in betas]}]
+    if betas:
+        groups.append({"params": list(betas.values()), "lr": beta_lr, "weight_decay": 0.0})
+    return groups

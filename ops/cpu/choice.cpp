@@ -1,0 +1,102 @@
+// The logit path on tiles of gates, transposed so that each lane holds one gate and nothing sums across lanes.
+#include "../backend.h"
+#include "../gate_choice.h"
+#include "simd.h"
+#include "threads.h"
+
+namespace lgn {
+namespace {
+
+constexpr int64_t kCostPerGate = 128;
+
+// A tile's rows of `Width` floats, as `Width` vectors. Missing gates read as zeros.
+template <int Width>
+LGN_INLINE void load_tile(const float* rows, int64_t gates, Floats* columns) {
+  if (Width % kLanes == 0 && gates == kLanes) {
+    for (int column = 0; column < Width; column += kLanes) {
+      LGN_UNROLL
+      for (int gate = 0; gate < kLanes; ++gate) columns[column + gate] = load_vector(rows, gate * Width + column);
+      transpose(columns + column);
+    }
+    return;
+  }
+  float staged[Width][kLanes] = {};
+  for (int gate = 0; gate < gates; ++gate) {
+    for (int column = 0; column < Width; ++column) staged[column][gate] = rows[gate * Width + column];
+  }
+  memcpy(columns, staged, sizeof staged);
+}
+
+template <int Width>
+LGN_INLINE void store_tile(float* rows, int64_t gates, Floats* columns) {
+  if (Width % kLanes == 0 && gates == kLanes) {
+    for (int column = 0; column < Width; column += kLanes) {
+      transpose(columns + column);
+      LGN_UNROLL
+      for (int gate = 0; gate < kLanes; ++gate) write(rows, gate * Width + column, columns[column + gate]);
+    }
+    return;
+  }
+  float staged[Width][kLanes];
+  memcpy(staged, columns, sizeof staged);
+  for (int gate = 0; gate < gates; ++gate) {
+    for (int column = 0; column < Width; ++column) rows[gate * Width + column] = staged[column][gate];
+  }
+}
+
+// Calls body(first gate, gates in the tile, logits, noise). The 16 gates of one partial sum stay on one thread.
+template <class Body>
+void for_each_tile(const Choice& choice, Body body) {
+  in_parallel((choice.gates + 15) / 16, 16 * kCostPerGate, [&](int64_t begin, int64_t end) {
+    for (int64_t first = 16 * begin; first < std::min(16 * end, choice.gates); first += kLanes) {
+      const int64_t gates = std::min<int64_t>(kLanes, choice.gates - first);
+      Floats logits[kGates], noise[kGates];
+      for (int gate = 0; gate < kLanes; ++gate) __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
+      load_tile<kGates>(choice.logits + first * kGates, gates, logits);
+      if (choice.seed) gumbel_noise(*choice.seed, kLaneNumbers + uint32_t(first), noise);
+      body(first, gates, logits, noise);
+    }
+  });
+}
+
+}  // namespace
+
+void choose(const Choice& choice, float* coefficients) {
+  with_basis(choice.terms, [&](auto basis) {
+    constexpr int terms = decltype(basis)::kTerms;
+    for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
+      float* rows = coefficients + first * terms;
+      if (choice.seed) {
+        const Unsigneds chosen = sample_gate(logits, noise, *choice.noise_scale);
+        for (int gate = 0; gate < gates; ++gate)
+          memcpy(rows + gate * terms, choice.table + chosen[gate] * terms, sizeof(float) * terms);
+      } else {
+        Floats mixed[terms];
+        mix_gates<terms>(logits, choice.table, mixed);
+        store_tile<terms>(rows, gates, mixed);
+      }
+    });
+  });
+}
+
+void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits,
+                     float* grad_noise_scale) {
+  with_basis(choice.terms, [&](auto basis) {
+    constexpr int terms = decltype(basis)::kTerms;
+    for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
+      Floats grad[terms];
+      load_tile<terms>(grad_coefficients + first * terms, gates, grad);
+      if (choice.seed) {
+        const Floats by_gate = sample_gate_backward<terms>(logits, noise, *choice.noise_scale, choice.table, grad);
+        float sum;
+        sum_lanes<1>(&by_gate, &sum);
+        grad_noise_scale[first / 16] = first % 16 ? grad_noise_scale[first / 16] + sum : sum;
+      } else {
+        mix_gates_backward<terms>(logits, choice.table, grad);
+      }
+      store_tile<kGates>(grad_logits + first * kGates, gates, logits);
+    });
+  });
+}
+
+}  // namespace lgn

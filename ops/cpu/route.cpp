@@ -1,0 +1,79 @@
+// Checks a layer's wires and orders its work, for every device.
+//
+// Inputs are the vertices of a graph whose edges are the gates. A depth-first walk visits gates that share an input
+// one after another, so each row is fetched from memory about once. Listing the uses of each input lets the backward
+// pass gather: no atomics, and the same sums on any number of threads.
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "../backend.h"
+
+namespace lgn {
+namespace {
+
+Tensor route(Tensor wires, int64_t inputs) {
+  STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 &&
+                  wires.is_contiguous(), "wires must be int64 of shape [2, gates]");
+  const int64_t gates = wires.size(1);
+  STD_TORCH_CHECK(inputs >= 0 && inputs < (1 << 30) && gates < (1 << 30), "the layer is too wide");
+  const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());
+
+  std::vector<int32_t> starts(inputs + 1);
+  for (int64_t i = 0; i < 2 * gates; ++i) {
+    STD_TORCH_CHECK(wire[i] >= 0 && wire[i] < inputs, "a wire reads input ", wire[i], " of ", inputs);
+    ++starts[wire[i] + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Use> by_input(2 * gates);
+  std::vector<int32_t> next(starts);
+  for (int32_t gate = 0; gate < gates; ++gate) {
+    for (int side = 0; side < 2; ++side)
+      by_input[next[wire[side * gates + gate]]++] = {2 * gate + side, int32_t(wire[(1 - side) * gates + gate]), -1};
+  }
+
+  Tensor planned = torch::stable::new_empty(wires, {Route::length(inputs, gates)}, ScalarType::Int);
+  const Route lists(static_cast<int32_t*>(planned.data_ptr()), gates);
+  auto* gate_wires = const_cast<GateWires*>(lists.wires);
+  auto* gate_visits = const_cast<GateVisit*>(lists.gate_visits);
+  auto* input_visit = const_cast<InputVisit*>(lists.input_visits);
+  auto* uses = const_cast<Use*>(lists.uses);
+  int32_t used = 0, visited = 0;
+  std::vector<bool> input_seen(inputs), gate_seen(gates);
+  std::vector<int32_t> pending;
+  for (int32_t root = 0; root < inputs; ++root) {
+    for (pending.push_back(root); !pending.empty();) {
+      const int32_t input = pending.back();
+      pending.pop_back();
+      if (input_seen[input]) continue;
+      input_seen[input] = true;
+      *input_visit++ = {input, used};
+      // Gates met before come first: the kernel's branches then follow a pattern.
+      std::partition(by_input.begin() + starts[input], by_input.begin() + starts[input + 1],
+                     [&](Use use) -> bool { return gate_seen[use.gate_and_side / 2]; });
+      for (int32_t i = starts[input]; i < starts[input + 1]; ++i) {
+        Use& use = uses[used++] = by_input[i];
+        const int32_t gate = use.gate_and_side / 2;
+        if (gate_seen[gate]) continue;
+        gate_seen[gate] = true;
+        const int32_t a = wire[gate], b = wire[gates + gate];
+        use.visit = visited++;
+        gate_wires[gate] = {a, b, use.visit};
+        gate_visits[use.visit] = {gate, a, b};
+        pending.push_back(use.other_input);
+      }
+    }
+  }
+  *input_visit = {0, used};
+  return planned;
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) { m.def("route(Tensor wires, int inputs) -> Tensor"); }
+STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) { m.impl("route", TORCH_BOX(&route)); }
+
+}  // namespace lgn

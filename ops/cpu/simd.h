@@ -1,0 +1,171 @@
+// The widest vector of floats that the build targets: AVX-512, AVX2, or 128 bits (NEON, SSE2).
+#pragma once
+
+#include <utility>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#include "../lanes.h"
+
+namespace lgn {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Unsigneds = uint32_t __attribute__((vector_size(4 * kLanes)));
+using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
+
+template <>
+struct Lanes<Floats> {
+  using Unsigned = Unsigneds;
+  static constexpr int count = kLanes;
+  static LGN_INLINE Floats to_float(Unsigneds x) { return __builtin_convertvector((Ints)x, Floats); }
+};
+
+template <size_t... I>
+constexpr Unsigneds number_lanes(std::index_sequence<I...>) { return Unsigneds{uint32_t(I)...}; }
+constexpr Unsigneds kLaneNumbers = number_lanes(std::make_index_sequence<kLanes>{});
+
+template <class V>
+LGN_INLINE V load_bytes(const void* from) {
+  V v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+
+LGN_INLINE Floats load_vector(const float* row, int64_t at) { return load_bytes<Floats>(row + at); }
+
+LGN_INLINE Floats load_vector(const BFloat16* row, int64_t at) {
+  const Halves halves = load_bytes<Halves>(row + at);
+  // GCC widens the generic conversion half a vector at a time.
+#if defined(__AVX512F__)
+  return (Floats)((Unsigneds)_mm512_cvtepu16_epi32((__m256i)halves) << 16);
+#elif defined(__AVX2__)
+  return (Floats)((Unsigneds)_mm256_cvtepu16_epi32((__m128i)halves) << 16);
+#else
+  return (Floats)(__builtin_convertvector(halves, Unsigneds) << 16);
+#endif
+}
+
+LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
+  const int shift = at & 31;
+  uint32_t bits;
+  if (kLanes == 16 && at % 16 == 0) {
+    bits = load_bytes<uint16_t>(reinterpret_cast<const char*>(row) + (at >> 3));
+  } else {
+    bits = row[at >> 5].bits >> shift;
+    if (shift + kLanes > 32) bits |= row[(at >> 5) + 1].bits << (32 - shift);
+  }
+#if defined(__AVX512F__)
+  return _mm512_maskz_mov_ps(__mmask16(bits), splat<Floats>(1));
+#else
+  return (bits & ((Unsigneds{} + 1) << kLaneNumbers)) != 0 ? splat<Floats>(1) : Floats{};
+#endif
+}
+
+template <class V, class Element>
+LGN_INLINE V load(const Element* row, int64_t at) {
+  if constexpr (Lanes<V>::count == 1) return read(row, at);
+  else return load_vector(row, at);
+}
+
+using UnalignedFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+using UnalignedHalves = uint16_t __attribute__((vector_size(2 * kLanes), aligned(2)));
+
+LGN_INLINE void write(float* row, int64_t at, Floats x) { *reinterpret_cast<UnalignedFloats*>(row + at) = x; }
+
+LGN_INLINE void write(BFloat16* row, int64_t at, Floats x) {
+  *reinterpret_cast<UnalignedHalves*>(row + at) = __builtin_convertvector(round_to_bfloat16(x), Halves);
+}
+
+// Writes a whole cache line without fetching it first.
+LGN_INLINE void stream(float* row, int64_t at, Floats x) {
+#if defined(__AVX512F__)
+  _mm512_stream_ps(row + at, x);
+#elif defined(__AVX2__)
+  _mm256_stream_ps(row + at, x);
+#else
+  write(row, at, x);
+#endif
+}
+
+template <size_t Start, size_t... I>
+LGN_INLINE Floats interleave(Floats a, Floats b, std::index_sequence<I...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (Start + I / 2 + I % 2 * kLanes)...);
+#else
+  return __builtin_shuffle(a, b, Ints{int32_t(Start + I / 2 + I % 2 * kLanes)...});
+#endif
+}
+
+LGN_INLINE Floats interleave_low(Floats a, Floats b) { return interleave<0>(a, b, std::make_index_sequence<kLanes>{}); }
+LGN_INLINE Floats interleave_high(Floats a, Floats b) {
+  return interleave<kLanes / 2>(a, b, std::make_index_sequence<kLanes>{});
+}
+
+// Transposes a square of kLanes vectors.
+LGN_INLINE void transpose(Floats* rows) {
+  LGN_UNROLL
+  for (int round = 1; round < kLanes; round *= 2) {
+    Floats next[kLanes];
+    LGN_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) {
+      next[2 * i] = interleave_low(rows[i], rows[i + kLanes / 2]);
+      next[2 * i + 1] = interleave_high(rows[i], rows[i + kLanes / 2]);
+    }
+    LGN_UNROLL
+    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+  }
+}
+
+LGN_INLINE Floats fold_pair(Floats a, Floats b) { return interleave_low(a, b) + interleave_high(a, b); }
+
+// sums[k] = the sum of the lanes of v[k]. Four vectors share each shuffle.
+template <int Count>
+LGN_INLINE void sum_lanes(const Floats* v, float* sums) {
+  LGN_UNROLL
+  for (int k = 0; k < Count; k += 4) {
+    const auto at = [&](int i) { return v[k + i < Count ? k + i : k]; };
+    const Floats folded = fold_pair(fold_pair(at(0), at(2)), fold_pair(at(1), at(3)));
+    using Quad = float __attribute__((vector_size(16)));
+    Quad quads[kLanes / 4], total;
+    memcpy(quads, &folded, sizeof folded);
+    total = quads[0];
+    LGN_UNROLL
+    for (int q = 1; q < kLanes / 4; ++q) total += quads[q];
+    memcpy(sums + k, &total, sizeof(float) * (Count - k < 4 ? Count - k : 4));
+  }
+}
+
+template <int Count>
+LGN_INLINE void sum_lanes(const float* v, float* sums) { memcpy(sums, v, sizeof(float) * Count); }
+
+// Calls body(at, index, fresh) on vectors that cover a row of at least one vector. A ragged end is covered by a
+// vector that overlaps the one before; `fresh` zeroes the lanes that were seen already.
+template <class V, class Body>
+LGN_INLINE void along_row(int64_t length, Body body) {
+  constexpr int lanes = Lanes<V>::count;
+  const int64_t whole = length / lanes;
+  for (int64_t index = 0; index < whole; ++index) body(index * lanes, index, [](V x) { return x; });
+  if constexpr (lanes > 1) {
+    if (const uint32_t rest = length % lanes)
+      body(length - lanes, whole, [&](V x) { return kLaneNumbers >= lanes - rest ? x : V{}; });
+  }
+}
+
+// Calls visit(V{}) with the widest lanes that a row of this length can fill.
+template <class Visit>
+void with_lanes(int64_t length, Visit visit) {
+  length >= kLanes ? visit(Floats{}) : visit(float{});
+}
+
+}  // namespace lgn

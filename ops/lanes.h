@@ -1,0 +1,104 @@
+// Arithmetic on "lanes": a float in a CUDA thread, or a vector of floats on a CPU.
+// Everything built on this header is written once and runs on both.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define LGN_INLINE __host__ __device__ __forceinline__
+#define LGN_UNROLL _Pragma("unroll")
+#else
+#define LGN_INLINE inline __attribute__((always_inline))
+#define LGN_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace lgn {
+
+// The integer types with as many lanes as V. cpu/simd.h adds the vector case.
+template <class V>
+struct Lanes {
+  using Unsigned = uint32_t;
+  static constexpr int count = 1;
+  static LGN_INLINE float to_float(uint32_t x) { return float(int32_t(x)); }
+};
+
+template <class To, class From>
+LGN_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+// x - 0 is x for every float, so compilers drop the subtraction; x + 0 is not, for -0.
+template <class V>
+LGN_INLINE V splat(float x) { return x - V{}; }
+
+template <class V>
+LGN_INLINE V larger(V a, V b) { return a > b ? a : b; }
+
+constexpr float kLn2 = 0.693147180559945f;
+
+// exp(x) for x <= 80. Results that would be denormal, and slow, are zero.
+template <class V>
+LGN_INLINE V exponential(V x) {
+  using U = typename Lanes<V>::Unsigned;
+  const V shifted = x * (1 / kLn2) + 12582912.0f;  // adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits
+  const V r = x - (shifted - 12582912.0f) * kLn2;
+  const V series = 1.0f + r * (1.0f + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
+  const V power = bit_cast<V>((bit_cast<U>(shifted) + 127u) << 23);
+  return x < -80.0f ? V{} : series * power;
+}
+
+// log(x) for positive normal x, with a small relative error next to 1 as well.
+template <class V>
+LGN_INLINE V logarithm(V x) {
+  using U = typename Lanes<V>::Unsigned;
+  constexpr uint32_t kSqrtHalf = 0x3f3504f3, kOne = 0x3f800000;
+  const U moved = bit_cast<U>(x) + (kOne - kSqrtHalf);
+  const V exponent = Lanes<V>::to_float((moved >> 23) - 127u);
+  const V mantissa = bit_cast<V>((moved & 0x7fffffu) + kSqrtHalf);
+  const V s = (mantissa - 1.0f) / (mantissa + 1.0f), q = s * s;
+  return exponent * kLn2 + s * (2.0f + q * (2 / 3.0f + q * (2 / 5.0f + q * (2 / 7.0f))));
+}
+
+// 1 / sqrt(x) for positive normal x: halving the exponent gives a guess within 9%, and Newton's method the rest.
+template <class V>
+LGN_INLINE V inverse_root(V x) {
+  using U = typename Lanes<V>::Unsigned;
+  V y = bit_cast<V>(0x5f400000u - (bit_cast<U>(x) >> 1));
+  LGN_UNROLL
+  for (int step = 0; step < 4; ++step) y = y * (1.5f - 0.5f * x * y * y);
+  return y;
+}
+
+struct BFloat16 {
+  uint16_t bits;
+};
+
+// The upper halves of float bit patterns, rounded to nearest even.
+template <class V>
+LGN_INLINE typename Lanes<V>::Unsigned round_to_bfloat16(V x) {
+  using U = typename Lanes<V>::Unsigned;
+  const U bits = bit_cast<U>(x);
+  return x == x ? (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16 : U{} + 0x7fc0u;
+}
+
+// 32 samples of one wire, the first in the lowest bit.
+struct Packed {
+  uint32_t bits;
+};
+
+template <class Element>
+LGN_INLINE int64_t row_length(int64_t batch) { return batch; }
+template <>
+LGN_INLINE int64_t row_length<Packed>(int64_t batch) { return (batch + 31) / 32; }
+
+LGN_INLINE float read(const float* row, int64_t at) { return row[at]; }
+LGN_INLINE float read(const BFloat16* row, int64_t at) { return bit_cast<float>(uint32_t(row[at].bits) << 16); }
+LGN_INLINE float read(const Packed* row, int64_t at) { return float(row[at >> 5].bits >> (at & 31) & 1); }
+LGN_INLINE void write(float* row, int64_t at, float x) { row[at] = x; }
+LGN_INLINE void write(BFloat16* row, int64_t at, float x) { row[at].bits = uint16_t(round_to_bfloat16(x)); }
+
+}  // namespace lgn

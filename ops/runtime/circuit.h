@@ -1,0 +1,188 @@
+/* The circuit interpreter, in C99. The library's engine includes this file, and every exported model.c holds a copy.
+ *
+ * Define first: lgn_index (the type of a slot number), LGN_WORD_BITS (8, 16, 32, 64, or with GCC and Clang 128, 256,
+ * 512), and the functions of <string.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s % 8 of
+ * byte s / 8. Input bit i starts in slot i.
+ */
+
+/* A program is a list of runs, each a code and a count, that read their operands from one list.
+ * A code under LGN_COUNT is 4 * outer + inner, a run of gates with the operands (a, b, result) or (a, b, c, result):
+ *   inner 0 to 3: t = a & b, a & ~b, ~(a | b), a ^ b
+ *   outer 0 to 5: result = t, t & c, t & ~c, ~t & c, ~(t | c), t ^ c
+ * LGN_COUNT and LGN_COUNT_INVERTED add slots to the tally. LGN_CLOSE turns the tally into the next class's votes. */
+enum { LGN_COUNT = 24, LGN_COUNT_INVERTED, LGN_CLOSE };
+
+typedef struct {
+  const uint32_t *runs;
+  size_t run_count;
+  const lgn_index *operands;
+  const uint32_t *bias; /* the votes that each class always gets */
+  size_t classes;
+} lgn_program;
+
+#define LGN_WORD_BYTES (LGN_WORD_BITS / 8)
+#if defined(__GNUC__)
+#define LGN_MAY_ALIAS __attribute__((may_alias)) /* the caller's workspace may be declared as bytes */
+#else
+#define LGN_MAY_ALIAS
+#endif
+#if LGN_WORD_BITS == 8
+typedef uint8_t lgn_word;
+#elif LGN_WORD_BITS == 16
+typedef uint16_t LGN_MAY_ALIAS lgn_word;
+#elif LGN_WORD_BITS == 32
+typedef uint32_t LGN_MAY_ALIAS lgn_word;
+#elif LGN_WORD_BITS == 64
+typedef uint64_t LGN_MAY_ALIAS lgn_word;
+#else
+typedef uint64_t lgn_word __attribute__((vector_size(LGN_WORD_BYTES), may_alias));
+typedef uint8_t lgn_bytes __attribute__((vector_size(LGN_WORD_BYTES)));
+#endif
+
+#define LGN_RUN(word, code, arity, result)            \
+  case code:                                          \
+    for (; count; --count, at += arity + 1) {         \
+      const word a = slots[at[0]], b = slots[at[1]];  \
+      slots[at[arity]] = (word)(result);              \
+    }                                                 \
+    break;
+#define LGN_RUNS(word, inner, t)                      \
+  LGN_RUN(word, inner, 2, t)                          \
+  LGN_RUN(word, inner + 4, 3, t & slots[at[2]])       \
+  LGN_RUN(word, inner + 8, 3, t & ~slots[at[2]])      \
+  LGN_RUN(word, inner + 12, 3, ~t & slots[at[2]])     \
+  LGN_RUN(word, inner + 16, 3, ~(t | slots[at[2]]))   \
+  LGN_RUN(word, inner + 20, 3, t ^ slots[at[2]])
+#define LGN_DEFINE_GATES(name, word)                                                              \
+  static const lgn_index *name(uint32_t code, uint32_t count, const lgn_index *at, word *slots) { \
+    switch (code) {                                                                               \
+      LGN_RUNS(word, 0, (a & b))                                                                  \
+      LGN_RUNS(word, 1, (a & ~b))                                                                 \
+      LGN_RUNS(word, 2, (~(a | b)))                                                               \
+      LGN_RUNS(word, 3, (a ^ b))                                                                  \
+    }                                                                                             \
+    return at;                                                                                    \
+  }
+
+LGN_DEFINE_GATES(lgn_gates_on_words, lgn_word)
+LGN_DEFINE_GATES(lgn_gates_on_bytes, uint8_t)
+
+/* Runs one sample, held in the lowest bit of each byte of `slots`. Returns the class; `votes` may be null. */
+static uint32_t lgn_run_one(const lgn_program *program, uint8_t *slots, uint32_t *votes) {
+  const lgn_index *at = program->operands;
+  uint32_t tally = 0, most = 0, winner = 0, current = 0, i;
+  size_t run;
+  for (run = 0; run < program->run_count; ++run) {
+    const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
+    if (code < LGN_COUNT) {
+      at = lgn_gates_on_bytes(code, count, at, slots);
+    } else if (code < LGN_CLOSE) {
+      uint32_t ones = 0;
+      for (i = 0; i < count; ++i) ones += slots[*at++] & 1u;
+      tally += code == LGN_COUNT ? ones : count - ones;
+    } else {
+      tally += program->bias[current];
+      if (votes) votes[current] = tally;
+      if (tally > most) most = tally, winner = current;
+      tally = 0, ++current;
+    }
+  }
+  return winner;
+}
+
+/* Counts for all samples at once: plane p holds bit p of each sample's count. */
+typedef struct {
+  lgn_word planes[32];
+  uint32_t added;
+} lgn_tally;
+
+static void lgn_carry(lgn_word *planes, lgn_word carry, uint32_t largest) {
+  for (; largest; largest >>= 1, ++planes) {
+    const lgn_word next = *planes & carry;
+    *planes ^= carry;
+    carry = next;
+  }
+}
+
+/* A carry-save adder: sum + x + y becomes sum + 2 * carry. */
+#define LGN_ADD(carry, sum, x, y)                                  \
+  do {                                                             \
+    const lgn_word first = (lgn_word)(x), second = (lgn_word)(y);  \
+    const lgn_word differ = sum ^ first;                           \
+    carry = (lgn_word)((sum & first) | (differ & second));         \
+    sum = differ ^ second;                                         \
+  } while (0)
+#define LGN_ADD_FOUR(carry, i)                                             \
+  LGN_ADD(two_a, ones, slots[at[i]] ^ flip, slots[at[i + 1]] ^ flip);      \
+  LGN_ADD(two_b, ones, slots[at[i + 2]] ^ flip, slots[at[i + 3]] ^ flip);  \
+  LGN_ADD(carry, twos, two_a, two_b)
+#define LGN_ADD_EIGHT(carry, i) \
+  LGN_ADD_FOUR(four_a, i);      \
+  LGN_ADD_FOUR(four_b, i + 4);  \
+  LGN_ADD(carry, fours, four_a, four_b)
+
+static void lgn_count(lgn_tally *tally, const lgn_word *slots, const lgn_index *at, uint32_t count, int inverted) {
+  lgn_word ones = tally->planes[0], twos = tally->planes[1], fours = tally->planes[2], eights = tally->planes[3];
+  lgn_word two_a, two_b, four_a, four_b, eight_a, eight_b, sixteen, flip;
+  const uint32_t largest = tally->added += count;
+  memset(&flip, inverted ? 0xff : 0, sizeof flip);
+  for (; count >= 16; count -= 16, at += 16) {
+    LGN_ADD_EIGHT(eight_a, 0);
+    LGN_ADD_EIGHT(eight_b, 8);
+    LGN_ADD(sixteen, eights, eight_a, eight_b);
+    lgn_carry(tally->planes + 4, sixteen, largest >> 4);
+  }
+  tally->planes[0] = ones, tally->planes[1] = twos, tally->planes[2] = fours, tally->planes[3] = eights;
+  for (; count; --count) lgn_carry(tally->planes, slots[*at++] ^ flip, largest);
+}
+
+/* Each sample's count, one bit position of every byte at a time: counts[s % 8][s / 8] is that of sample s. */
+static void lgn_read_tally(const lgn_tally *tally, uint32_t bias, uint32_t counts[8][LGN_WORD_BYTES]) {
+  lgn_word low_bits;
+  uint8_t octets[LGN_WORD_BYTES];
+  unsigned bit, first, plane, byte;
+  memset(&low_bits, 1, sizeof low_bits);
+  for (bit = 0; bit < 8; ++bit) {
+    for (byte = 0; byte < LGN_WORD_BYTES; ++byte) counts[bit][byte] = bias;
+    for (first = 0; first < 32 && tally->added >> first; first += 8) {
+      lgn_word octet = (tally->planes[first] >> bit) & low_bits;
+      for (plane = 1; plane < 8; ++plane)
+        octet |= (lgn_word)(((tally->planes[first + plane] >> bit) & low_bits) << plane);
+      memcpy(octets, &octet, sizeof octets);
+      for (byte = 0; byte < LGN_WORD_BYTES; ++byte) counts[bit][byte] += (uint32_t)octets[byte] << first;
+    }
+  }
+}
+
+/* Runs up to LGN_WORD_BITS samples. `votes` is [samples][classes]; either output may be null. */
+static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t samples, uint32_t *votes,
+                          uint32_t *winners) {
+  const lgn_index *at = program->operands;
+  uint32_t counts[8][LGN_WORD_BYTES], most[8][LGN_WORD_BYTES] = {{0}}, best[8][LGN_WORD_BYTES] = {{0}}, current = 0;
+  lgn_tally tally;
+  size_t run, sample, bit, byte;
+  memset(&tally, 0, sizeof tally);
+  for (run = 0; run < program->run_count; ++run) {
+    const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
+    if (code < LGN_COUNT) {
+      at = lgn_gates_on_words(code, count, at, slots);
+    } else if (code < LGN_CLOSE) {
+      lgn_count(&tally, slots, at, count, code == LGN_COUNT_INVERTED);
+      at += count;
+    } else {
+      lgn_read_tally(&tally, program->bias[current], counts);
+      for (bit = 0; bit < 8; ++bit) {
+        for (byte = 0; byte < LGN_WORD_BYTES; ++byte) {
+          const uint32_t now = counts[bit][byte], before = most[bit][byte], leader = best[bit][byte];
+          best[bit][byte] = now > before ? current : leader;
+          most[bit][byte] = now > before ? now : before;
+        }
+      }
+      for (sample = 0; votes && sample < samples; ++sample)
+        votes[sample * program->classes + current] = counts[sample % 8][sample / 8];
+      memset(&tally, 0, sizeof tally);
+      ++current;
+    }
+  }
+  for (sample = 0; winners && sample < samples; ++sample) winners[sample] = best[sample % 8][sample / 8];
+}

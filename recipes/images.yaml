@@ -1,0 +1,2 @@
+# Your own images: add --data.path FOLDER_OR_HUB_ID
+data_type: images

@@ -1,0 +1,2 @@
+# Your own table: add --data.path FILE --data.target COLUMN
+data_type: table

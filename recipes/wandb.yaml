@@ -1,0 +1,2 @@
+# Overlay: log to Weights & Biases, like --wandb
+wandb: true
