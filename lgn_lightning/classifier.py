@@ -16,11 +16,14 @@ from .circuit.circuit import checked_classes
 from .cuda_graph import GraphedLoss
 from .gates import TNorm
 from .metrics import confusion_metric, scores
-from .nn import BitEncoder, Encoder, GroupSum, LogicLayer, architecture
+from .nn import BitEncoder, Encoder, GroupSum, LogicLayer, architecture, gate_layers
+from .nn.freezing import Freezer
 from .nn.gate_layer import Init, Sampler
 from .nn.wiring import Wiring
 from .supervised import ClassWeights, Schedule, Supervised
 
+_STEPS_PER_FREEZE = 20
+_FROZEN_BY = 0.97  # of the freezing span, so that the last gates do not wait for the very last step
 _LAYER_SETTINGS = ("tnorm", "sampler", "init", "wiring", "grad_factor")
 _NETWORK_SETTINGS = ("depth", "width", "tau", *_LAYER_SETTINGS)
 
@@ -42,7 +45,9 @@ class LogicClassifier(Supervised):
         grad_factor: Multiplies the gradient at each layer.
         lr: Adam's learning rate.
         beta_lr: That of the gumbel sampler's noise scale.
-        schedule: How both fall to zero.
+        schedule: How both fall to zero. By default they stay constant where gates freeze, and else follow a cosine.
+        freeze: The last share of the run over which softmax gates are frozen, a few at a time, while the rest make
+            up for it. This closes the gap. 0 turns it off, as in the papers.
         weight_decay: Decoupled, as in AdamW.
         class_weights: One per class in the loss, or "balanced".
         layers: In place of depth and width: our modules, or their descriptions as in config.json. The stack may
@@ -62,9 +67,10 @@ class LogicClassifier(Supervised):
         init: Init = "residual_ab",
         wiring: Wiring = "random",
         grad_factor: float = 1.0,
-        lr: float = 0.1,
+        lr: float = 0.05,
         beta_lr: float = 0.001,
-        schedule: Schedule = "cosine",
+        schedule: Schedule | None = None,
+        freeze: float = 0.7,
         weight_decay: float = 0.0,
         class_weights: ClassWeights = None,
         layers: Any = None,
@@ -103,6 +109,8 @@ class LogicClassifier(Supervised):
     def _check_settings(self, layers: Any) -> None:
         settings = self.hparams
         self._check_optimiser_settings()
+        if positive_number("freeze", settings["freeze"], or_zero=True) > 1:
+            raise ValueError(f"freeze is a share of the run, from 0 to 1; got {settings['freeze']}")
         positive_number("beta_lr", settings["beta_lr"], or_zero=True)
         if settings["tau"] is not None:
             positive_number("tau", settings["tau"])
@@ -215,15 +223,31 @@ class LogicClassifier(Supervised):
             return super().training_loss(x, labels)
         return self._graphed(self.encoder(x), labels)
 
+    def learning_rate_curve(self) -> Schedule:
+        freezes = self.hparams["freeze"] and any(layer.sampler == "softmax" for layer in gate_layers(self.network))
+        return self.hparams["schedule"] or ("constant" if freezes else "cosine")
+
     def on_train_start(self) -> None:
         super().on_train_start()
+        self._freezer = Freezer(self.network)
+        self._freezer.thaw(keep=self._frozen_share(self.global_step))
         # A graph's gradients live in fixed buffers, which accumulation would overwrite and DDP would not see.
         alone = self.trainer.world_size == 1 and self.trainer.accumulate_grad_batches == 1
         if self.cuda_graph and alone and GraphedLoss.supports(self.device):
             self._graphed = GraphedLoss(self.network[1:], self.loss)
 
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        if self.global_step % _STEPS_PER_FREEZE == 0 and (share := self._frozen_share(self.global_step)):
+            self._freezer.freeze(share)
+
+    def _frozen_share(self, step: int) -> float:
+        span, progress = self.hparams["freeze"], (step - step % _STEPS_PER_FREEZE) / self._total_steps
+        return min(max((progress - 1 + span) / (span * _FROZEN_BY), 0), 1) if span else 0
+
     def on_train_end(self) -> None:
         self._graphed = None
+        self._freezer.thaw()
 
     def _score(self, x: Tensor, labels: Tensor) -> None:
         self._validated = self._validated or self.to_circuit()

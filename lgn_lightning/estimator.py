@@ -43,7 +43,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         tnorm: str = "product",
         sampler: str = "softmax",
         init: str = "residual_ab",
-        lr: float = 0.1,
+        lr: float = 0.05,
         max_steps: int | None = None,
         batch_size: int = 128,
         bins: int = 16,

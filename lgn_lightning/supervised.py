@@ -73,7 +73,7 @@ class Supervised(LightningModule, ABC):
     def _check_optimiser_settings(self) -> None:
         positive_number("lr", self.hparams["lr"])
         positive_number("weight_decay", self.hparams["weight_decay"], or_zero=True)
-        one_of("schedule", self.hparams["schedule"], ("constant", "linear", "cosine"))
+        one_of("schedule", self.hparams["schedule"] or "cosine", ("constant", "linear", "cosine"))
 
     def forward(self, x: Tensor) -> Tensor:
         self._require_network()
@@ -102,10 +102,13 @@ class Supervised(LightningModule, ABC):
             raise ValueError(f"class_weights has {len(setting)} weights for {len(self.classes)} classes")
         return torch.tensor([positive_number("a class weight", weight) for weight in setting])
 
+    def learning_rate_curve(self) -> Schedule:
+        return self.hparams["schedule"]
+
     def configure_optimizers(self) -> Any:
         groups = parameter_groups(self, self.hparams.get("beta_lr", 0.0))
         optimizer = torch.optim.AdamW(groups, self.hparams["lr"], weight_decay=self.hparams["weight_decay"], fused=True)
-        curve = self.hparams["schedule"]
+        curve = self.learning_rate_curve()
         if curve == "constant":
             return optimizer
         scheduler = torch.optim.lr_scheduler.LambdaLR(

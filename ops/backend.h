@@ -103,7 +103,7 @@ void choose_backward(const Choice&, const float* grad_coefficients, float* grad_
 void dense_forward(const Dense&, bool discrete, void* y);
 void dense_backward(const Tensor& like, const Dense&, const DenseGradients&);
 // Scores and their gradient are [batch, groups].
-void group_sum(const Groups&, const void* x, float* scores);
+void group_sum(const Tensor& like, const Groups&, const void* x, float* scores);
 void group_sum_backward(const Groups&, const float* grad_scores, void* grad_x);
 void pack(int device, const uint8_t* bits, int64_t wires, int64_t batch, Packed* packed);
 void infer(const Tensor& like, const Inference&);

@@ -112,7 +112,7 @@ Tensor group_sum_op(Tensor x, int64_t batch, int64_t groups, double scale) {
   const Groups shape = {device_of(x), groups, x.size(0) / groups, batch, storage_of(x.scalar_type()), float(scale)};
   const void* values = activations(x, batch);
   Tensor scores = allocate(x, {batch, groups}, ScalarType::Float);
-  if (batch) group_sum(shape, values, out<float>(scores));
+  if (batch) group_sum(x, shape, values, out<float>(scores));
   return scores;
 }
 

@@ -21,6 +21,7 @@ from ..hub.format import METRICS
 from ..hub.save import as_json, check_destination, holds_model
 from ..machine import describe_machine
 from ..metrics import evaluate
+from ..nn.freezing import Freezer
 
 _MOST_VERIFIED_ROWS = 20_000
 
@@ -95,6 +96,7 @@ class Discretise(Callback):
         last = evaluate(model.classify, batches["validation"], len(model.classes)) if batches["validation"] else None
         self._consider(last[self._score_name(pl_module)] if last else 1.0, trainer, pl_module)
         model.load_state_dict(self._best["weights"])
+        Freezer(model).thaw()
 
         report = {split: evaluate(model.classify, data, len(model.classes)) for split, data in batches.items() if data}
         machine = describe_machine(trainer.strategy.root_device)

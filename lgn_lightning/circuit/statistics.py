@@ -35,7 +35,7 @@ def measure(stages: Sequence[Stage], netlist: Netlist, program: Program) -> Stat
     return Statistics(
         gates_trained=sum(stage.outputs for stage in stages),
         gates_kept=len(netlist.is_xor),
-        adder_gates=sum(5 * (n - n.bit_count()) + 2 * (n.bit_length() - n.bit_count()) for n in voters),
+        adder_gates=sum(5 * (n - n.bit_length()) + 2 * (n.bit_length() - n.bit_count()) for n in voters),
         depth=len(netlist.level_slices),
         paper_bytes=(sum(len(stage.gates) for stage in stages) + 1) // 2,
         program_bytes=program.runs.nbytes + program.operands.nbytes + program.bias.nbytes,

@@ -120,7 +120,7 @@ class TableSource:
                 ).fetchall()[0]
                 self.cells.likely_decimal = self.cells.likely_decimal or ("," if separator == ";" else None)
                 query = f"SELECT * FROM read_csv($path{arguments}, hive_partitioning = false)"
-                for batch in connection.execute(query, options).to_arrow_reader(CHUNK_ROWS):
+                for batch in connection.sql(query, params=options).to_arrow_reader(CHUNK_ROWS):
                     chunk = _without_empty_rows(pa.Table.from_batches([batch]))
                     if names is None and len(chunk):
                         names, chunk = self._take_header(chunk)

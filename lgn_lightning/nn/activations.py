@@ -16,13 +16,18 @@ def check_input(layer: nn.Module, x: Tensor, features: int | None = None) -> Non
         raise ValueError(f"{name} takes [..., {features or 'features'}]; got the shape {list(x.shape)}")
 
 
-def activation_type(x: Tensor, parameters: torch.dtype = torch.float32) -> torch.dtype:
-    """Float32 unless the input, the parameters or autocast ask for float64 or bfloat16."""
+def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_round: bool = True) -> torch.dtype:
+    """Float32 unless the input, the parameters or autocast ask for float64 or bfloat16.
+
+    Rounding to bfloat16 would move grey values across 0.5, so a discrete pass forbids it.
+    """
     if torch.float64 in (x.dtype, parameters):
         return torch.float64
+    if x.dtype == torch.bfloat16 or not may_round:
+        return torch.bfloat16 if x.dtype == torch.bfloat16 else torch.float32
     device = x.device.type
     autocast = device != "meta" and torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
-    return torch.bfloat16 if torch.bfloat16 in (x.dtype, parameters, autocast) else torch.float32
+    return torch.bfloat16 if torch.bfloat16 in (parameters, autocast) else torch.float32
 
 
 def to_feature_major(x: Tensor, dtype: torch.dtype) -> Tensor:

@@ -52,7 +52,7 @@ class LogicLayer(GateLayer):
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
-        rows = to_feature_major(x, activation_type(x, self.weight.dtype))
+        rows = to_feature_major(x, activation_type(x, self.weight.dtype, self.training))
         y = functional.dense(rows, self.coefficients(), self.wires, self.grad_factor, not self.training)
         return with_leading_shape(y.t(), x)
 

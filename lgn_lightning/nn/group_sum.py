@@ -21,7 +21,7 @@ class GroupSum(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x)
         check_groups(x.shape[-1], self.classes)
-        rows = to_feature_major(x, activation_type(x))
+        rows = to_feature_major(x, activation_type(x, may_round=False))
         return with_leading_shape(functional.group_sum(rows, self.classes, 1 / self.tau), x)
 
     def to_head(self) -> tuple[int, float]:

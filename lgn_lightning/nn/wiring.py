@@ -23,7 +23,7 @@ def unique_wires(inputs: int, gates: int) -> Tensor:
             f"at most {pairs:,}, one for each pair; got {gates:,}. Change the width, or use wiring='random'."
         )
     # Disjoint neighbours come first, so that the narrowest layer reads every input it can.
-    firsts = [torch.arange(0, inputs - 1, 2), torch.arange(1, inputs - 1, 2)]
+    firsts = [torch.arange(0, inputs - 1, 2), torch.arange(1, inputs - 1, 2).flip(0)]
     chosen = [torch.stack([first, first + 1]) for first in firsts]
     count, distance = inputs - 1, 2
     while count < gates:

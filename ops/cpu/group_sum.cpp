@@ -7,7 +7,7 @@
 
 namespace lgn {
 
-void group_sum(const Groups& shape, const void* x, float* scores) {
+void group_sum(const Tensor&, const Groups& shape, const void* x, float* scores) {
   with_element(shape.storage, [&](auto element) {
     with_lanes(shape.batch, [&](auto lanes) {
       using V = decltype(lanes);

@@ -1,0 +1,83 @@
+"""The experiments, and what the papers report for them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+METHODS = ("product", "zadeh", "lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab", "stochastic", "mlp")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """
+    Attributes:
+        title: For tables.
+        seeds: How many to run by default.
+        files: The training and the test data inside a local data folder.
+        published: Percent by method, in the order of METHODS. Where both papers have a figure, the higher.
+        methods: Those to run by default.
+    """
+
+    title: str
+    seeds: int
+    files: tuple[str, ...]
+    published: tuple[float | None, ...]
+    methods: tuple[str, ...] = METHODS
+
+
+_CIFAR = ("cifar10-5bit",)
+EXPERIMENTS = {
+    "monk-1": Experiment(
+        "MONK-1", 10, ("monks/monks-1.train", "monks/monks-1.test"), (100, 100, 100, 100, 100, None, 100)
+    ),
+    "monk-2": Experiment(
+        "MONK-2", 10, ("monks/monks-2.train", "monks/monks-2.test"), (78.24, 89.32, 56.94, 61.57, 49.77, None, 100)
+    ),
+    "monk-3": Experiment(
+        "MONK-3", 10, ("monks/monks-3.train", "monks/monks-3.test"), (95.37, 91.74, 93.98, 78.24, 69.44, None, 93.5)
+    ),
+    "adult": Experiment(
+        "Adult", 10, ("adult/adult.data", "adult/adult.test"), (84.87, 75.4, 82.62, 84.57, 84.59, 84.99, 84.9)
+    ),
+    "breast-cancer": Experiment(
+        "Breast Cancer", 10, ("breast-cancer/breast-cancer.data",), (75.57, 68.56, 70, 74.29, 70, 76, 75.31)
+    ),
+    "mnist-small": Experiment("MNIST small", 3, ("mnist",), (96.34, 94.52, 93.93, 95.55, 96.31, None, 97.92)),
+    "cifar10-small": Experiment("CIFAR-10 small", 3, _CIFAR, (45.75, 45.45, 36.92, 41.14, 42.44, 47.11, 50.79)),
+    "mnist": Experiment(
+        "MNIST",
+        1,
+        ("mnist",),
+        (98.47, 93.33, 95.05, 97.36, 97.4, 98.61, 98.4),
+        ("product", "lukasiewicz-ab", "stochastic"),
+    ),
+    "cifar10-medium": Experiment(
+        "CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None), ("product", "stochastic")
+    ),
+    "cifar10-large": Experiment("CIFAR-10 large", 1, _CIFAR, (60.49, 57.28, 53.48, 57.78, 58.09, 61.21, 57.08), ()),
+    "cifar10-large-x2": Experiment("CIFAR-10 large×2", 1, _CIFAR, (61.6, None, None, None, None, 62.11, None), ()),
+    "cifar10-large-x4": Experiment("CIFAR-10 large×4", 1, _CIFAR, (61.51, None, None, None, None, 61.85, None), ()),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    experiment: str
+    method: str
+    seed: int
+
+    def folder(self, root: Path) -> Path:
+        return root / self.experiment / self.method / f"seed-{self.seed}"
+
+    def arguments(self, data: Path | None) -> list[str]:
+        """For `lgn fit`. Without a data folder, the recipe downloads its data."""
+        words = [
+            "--config",
+            f"paper/{self.experiment}",
+            "--config",
+            f"method/{self.method}",
+            "--seed_everything",
+            str(self.seed),
+        ]
+        for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):
+            words += [flag, str((data / file).resolve())] if data else []
+        return words

@@ -1,0 +1,2 @@
+# Overlay: the Łukasiewicz T-norm
+model: {tnorm: lukasiewicz, sampler: softmax, init: gaussian}

@@ -1,0 +1,2 @@
+# Overlay: a ReLU network of the recipe's baseline size, in place of the gates
+model_type: mlp

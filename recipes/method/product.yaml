@@ -1,0 +1,2 @@
+# Overlay: the product (Menger) T-norm
+model: {tnorm: product, sampler: softmax, init: gaussian}

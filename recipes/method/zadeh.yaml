@@ -1,0 +1,2 @@
+# Overlay: the Zadeh T-norm
+model: {tnorm: zadeh, sampler: softmax, init: gaussian}

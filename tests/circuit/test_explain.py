@@ -1,0 +1,104 @@
+import io
+import re
+
+import numpy as np
+import pytest
+from support import AWKWARD_NAMES, all_inputs, naive_votes, random_circuit
+
+from lgn_lightning import Circuit
+from lgn_lightning.circuit import Stage
+from lgn_lightning.circuit.encodings import BitEncoding, Column, ImageEncoding, TableEncoding
+
+
+def loans():
+    """Class "no" gets a vote for age <= 30; "yes" gets one for age > 30 and city = Oslo. Nothing reads the pet."""
+    columns = (
+        Column("age", "number", (30.5,), missing=0, whole=True),
+        Column("city", "category", categories=("Oslo", "Rome"), missing=254),
+        Column("pet", "category", categories=("cat",), missing=254),
+    )
+    return Circuit([Stage(4, [12, 1], [[0, 0], [3, 1]])], ["no", "yes"], TableEncoding(columns))
+
+
+def test_gate_counts():
+    assert loans().explain().gate_counts().tolist() == [[int(gate in (1, 12)) for gate in range(16)]]
+
+
+def test_dependence_names_only_what_a_class_reads():
+    explanation = loans().explain()
+    assert {label: {name for name, _ in top} for label, top in explanation.top_features().items()} == {
+        "no": {"age"},
+        "yes": {"age", "city"},
+    }
+    assert np.sign(explanation.influence.direction).tolist() == [[-1, 0, 0, 0], [1, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_input_that_can_change_a_vote_has_some_dependence(seed):
+    circuit, bits = random_circuit(seed, [8, 10, 10, 6], 3), all_inputs(8)
+    matters = np.stack(
+        [(naive_votes(circuit, bits ^ flip) != naive_votes(circuit, bits)).any(0) for flip in np.eye(8, dtype=bool)], 1
+    )
+    assert (circuit.explain().dependence()[matters] > 0).all()
+
+
+def test_a_decision_in_the_users_terms():
+    decision = loans().explain().decision({"age": [44], "city": ["Oslo"], "pet": ["cat"]})
+    assert (decision.prediction, decision.votes) == ("yes", {"no": 0, "yes": 1})
+    flips = [(flip.feature, flip.before, flip.after, flip.vote_changes, flip.prediction) for flip in decision.flips]
+    assert flips == [("age", "> 30", "<= 30", [1, -1], "no"), ("city", "Oslo", "Rome", [0, -1], "no")]
+
+
+def test_flips_match_flipping_by_hand():
+    circuit, bits = random_circuit(0, [30, 200, 90], 3), np.random.default_rng(0).random((2, 30)) < 0.5
+    decision = circuit.explain().decision(bits, index=1, count=30)
+    changes = naive_votes(circuit, bits[1] ^ np.eye(30, dtype=bool)) - naive_votes(circuit, bits[1:])
+    assert len(decision.flips) > 5
+    assert all(flip.vote_changes == changes[int(flip.feature[1:])].tolist() for flip in decision.flips)
+    assert [flip.lead_change for flip in decision.flips] == sorted(flip.lead_change for flip in decision.flips)
+
+
+def test_rules_read_as_conditions():
+    rules = loans().explain().rules()
+    assert "+1 if not [age > 30]" in rules
+    assert "+1 if [age > 30] and [city = Oslo]" in rules
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rules_evaluate_to_the_votes(seed):
+    circuit = random_circuit(seed, [6, 30, 30, 30, 30, 30, 12], 2, gates=[1, 2, 4, 6, 7, 8, 9, 13])
+    text = re.sub(r"not (\[x\d\]|t\d+)", r"(not \1)", circuit.explain().rules())
+    text = re.sub(r"\[x(\d)\]", r"x[\1]", text).replace("xor", "^")
+    assert "where" in text
+    for x, expected in zip(all_inputs(6).tolist(), naive_votes(circuit, all_inputs(6)).tolist(), strict=True):
+        names, votes = {"x": x}, []
+        for name, expression in re.findall(r"(t\d+) = (.*)", text):
+            names[name] = eval(expression, names)
+        for section in text.split("Class ")[1:]:
+            gained = sum(int(count) * eval(rule, names) for count, rule in re.findall(r"\+(\d+) if (.*)", section))
+            votes.append(int(re.search(r"starts with (\d+)", section)[1]) + gained)
+        assert votes == expected
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.parametrize("encoding", [BitEncoding(9, tuple(AWKWARD_NAMES)), ImageEncoding((1, 3, 3))])
+def test_figures_draw_awkward_names_as_text(encoding):
+    explanation = random_circuit(0, [9, 20, 18], AWKWARD_NAMES, encoding).explain()
+    decision = explanation.decision(np.ones((1, 9), np.uint8))
+    for figure in (
+        explanation.plot_gates(),
+        explanation.plot_dependence(),
+        explanation.plot_decision(decision),
+        explanation.plot_circuit(),
+    ):
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png")
+        assert picture.tell() > 5000
+    assert "two\\nlines" in explanation.rules()
+
+
+def test_large_circuits_refuse_rules_and_drawings():
+    explanation = random_circuit(0, [500, 20_000], 2).explain()
+    for attempt in (explanation.rules, explanation.plot_circuit):
+        with pytest.raises(ValueError, match="up to"):
+            attempt()

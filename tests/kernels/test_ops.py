@@ -1,0 +1,121 @@
+"""The kernels as citizens of PyTorch."""
+
+import pytest
+import torch
+from support import SAMPLERS, needs
+
+from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
+from lgn_lightning.kernels import ops, release_memory
+
+
+def samples(device):
+    def tensor(*shape, grad=False):
+        return torch.rand(*shape, device=device).requires_grad_(grad)
+
+    table, wires = torch.tensor(gates.COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
+    noise = (tensor((), grad=True), torch.tensor(7, device=device))
+    return [
+        (ops.choose, (tensor(6, 16, grad=True), table, None, None)),
+        (ops.choose, (tensor(6, 16, grad=True), table, *noise)),
+        (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, noise[0].detach(), noise[1])),
+        (ops.dense, (tensor(5, 20, grad=True), 20, tensor(6, 7, grad=True), wires, 2.0, False)),
+        (ops.dense_backward, (tensor(6, 20), tensor(5, 20), tensor(6, 4), wires, 1.0, True)),
+        (ops.group_sum, (tensor(6, 20, grad=True), 20, 3, 0.5)),
+        (ops.group_sum_backward, (tensor(20, 3), 2, 0.5, True)),
+        (ops.pack, (tensor(5, 40) > 0.5,)),
+    ]
+
+
+def test_opcheck(device):
+    for op, arguments in samples(device):
+        assert set(torch.library.opcheck(op.registered, arguments).values()) == {"SUCCESS"}
+
+
+@needs("c++")
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize(("container", "backend"), [(torch.nn.Sequential, "inductor"), (LogicSequential, "aot_eager")])
+def test_compile_gives_the_eager_gradients_in_one_graph(sampler, container, backend, device):
+    network = container(LogicLayer(9, 30, sampler=sampler), LogicLayer(30, 30, "zadeh", sampler), GroupSum(3)).to(
+        device
+    )
+    torch.compiler.reset()
+    compiled = torch.compile(network, fullgraph=True, backend=backend)
+    for batch in (20, 33):
+        x, results = torch.rand(batch, 9, device=device) > 0.5, []
+        for version in (network, compiled):
+            torch.manual_seed(1)
+            with torch._inductor.config.patch(fallback_random=True):
+                results.append(torch.autograd.grad(version(x).logsumexp(1).sum(), list(network.parameters())))
+        torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize(("dtype", "activations"), [(torch.bfloat16, torch.bfloat16), (torch.float16, torch.float32)])
+def test_autocast(dtype, activations, device):
+    layers = torch.nn.Sequential(LogicLayer(9, 600), LogicLayer(600, 600)).to(device)
+    x = torch.rand(20, 9, device=device)
+    with torch.autocast(device.type, dtype):
+        hidden = layers(x)
+        scores = GroupSum(2)(hidden)
+    scores.sum().backward()
+    assert (hidden.dtype, scores.dtype, layers[0].weight.grad.dtype) == (activations, torch.float32, torch.float32)
+    torch.testing.assert_close(scores, GroupSum(2)(layers(x)), rtol=2**-8, atol=0)
+
+
+@pytest.mark.parametrize("wire", [-1, 5, 2**40])
+def test_a_wire_out_of_range_never_reaches_a_kernel(wire, device):
+    layer = LogicLayer(5, 8).to(device)
+    layer(torch.rand(3, 5, device=device))
+    layer.wires[1, 2] = wire
+    with pytest.raises(RuntimeError, match=f"reads input {wire} of 5"):
+        layer(torch.rand(3, 5, device=device))
+
+
+def test_edited_wires_take_effect_however_they_are_edited():
+    layer, x = LogicLayer(5, 8), torch.rand(3, 5)
+    layer(x)
+    for edit in (
+        lambda: layer.wires.fill_(1),
+        lambda: layer.wires.data.fill_(2),
+        lambda: setattr(layer, "wires", layer.wires * 0),
+    ):
+        edit()
+        torch.testing.assert_close(layer(x), layer(x.double()).float())
+
+
+def test_ops_refuse_tensors_that_do_not_fit():
+    wires = torch.zeros(2, 6, dtype=torch.long)
+    for arguments in [
+        (torch.rand(5, 20), 21, torch.rand(6, 4), wires),
+        (torch.rand(5, 20), 20, torch.rand(7, 4), wires),
+        (torch.rand(5, 20), 20, torch.rand(6, 5), wires),
+        (torch.rand(5, 20).double(), 20, torch.rand(6, 4), wires),
+        (torch.zeros(5, 1, dtype=torch.int32), 33, torch.rand(6, 4), wires),
+        (torch.rand(5, 20), 20, torch.rand(6, 4), wires.int()),
+    ]:
+        with pytest.raises(RuntimeError):
+            torch.ops.lgn.dense(*arguments, 1.0, False)
+
+
+def test_pooled_buffers_are_not_shared_while_in_use():
+    layer, x = LogicLayer(8, 4000), torch.rand(128, 8)
+    with torch.no_grad():
+        first = layer(x)
+        kept = first.clone()
+        layer(1 - x)
+        release_memory()
+        layer(1 - x)
+    assert torch.equal(first, kept)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_cuda_graph_draws_fresh_noise_with_the_current_beta():
+    from lgn_lightning.cuda_graph import GraphedLoss
+
+    network = LogicSequential(LogicLayer(9, 3000, sampler="gumbel"), GroupSum(3, 30)).cuda()
+    graphed = GraphedLoss(network, torch.nn.functional.cross_entropy)
+    x, labels = torch.rand(128, 9, device="cuda") > 0.5, torch.randint(3, (128,), device="cuda")
+    assert len({graphed(x, labels).item() for _ in range(4)}) == 4
+    network[0].beta_factor.zero_()
+    losses = graphed(x, labels), torch.nn.functional.cross_entropy(network(x), labels)
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, network[0].weight) for loss in losses))

@@ -1,0 +1,177 @@
+"""Each fused kernel against its twin in float64, on every device at hand."""
+
+import copy
+
+import pytest
+import torch
+from support import SAMPLERS, TNORMS
+
+from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
+from lgn_lightning.kernels import functional, twin
+
+FLOAT32, BFLOAT16 = 2**-23, 2**-8
+# inputs, gates, batch
+SHAPES = [
+    (1, 1, 1),
+    (3, 17, 5),
+    (50, 7, 16),
+    (33, 33, 100),
+    (64, 64, 128),
+    (101, 257, 33),
+    (300, 300, 257),
+    (2100, 2100, 128),
+]
+
+
+def assert_near(got, exact, precision, roundings):
+    """Within so many roundings of the largest value."""
+    assert got.shape == exact.shape
+    assert (got.double() - exact).abs().max() <= roundings * precision * exact.abs().max().clamp(min=1e-3)
+
+
+def with_gradients(function, *inputs):
+    inputs = [value.detach().requires_grad_() for value in inputs]
+    output = function(*inputs)
+    # Multiples of 1/8 are exact in every type.
+    upstream = torch.randint(-8, 9, output.shape, generator=torch.Generator().manual_seed(1)).to(output) / 8
+    return output, *torch.autograd.grad(output, inputs, upstream)
+
+
+def table_of(tnorm, device):
+    return torch.tensor(gates.COEFFICIENTS[tnorm], device=device)
+
+
+def test_the_kernels_are_what_runs(device):
+    assert functional.has_kernels(device)
+    assert (
+        "Dense"
+        in type(
+            functional.dense(
+                torch.rand(2, 2, device=device),
+                torch.rand(1, 4, device=device).requires_grad_(),
+                torch.zeros(2, 1, device=device).long(),
+            ).grad_fn
+        ).__name__
+    )
+
+
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize("count", [1, 15, 16, 17, 1003])
+@pytest.mark.parametrize("spread", [1, 30])
+def test_softmax_choice(tnorm, count, spread, device):
+    logits, table = spread * torch.randn(count, 16, device=device), table_of(tnorm, device)
+    got = with_gradients(lambda values: functional.choose(values, table), logits)
+    exact = with_gradients(lambda values: twin.choose(values, table, None, None), logits.double())
+    for ours, theirs in zip(got, exact, strict=True):
+        torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=16 * FLOAT32)
+
+
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize("count", [1, 15, 17, 1003])
+@pytest.mark.parametrize("scale", [0.0, 0.02, 1.5])
+def test_gumbel_choice(tnorm, count, scale, device):
+    logits, table = torch.randn(count, 16, device=device), table_of(tnorm, device)
+    seed, scale = torch.randint(2**62, ()).to(device), torch.tensor(scale, device=device)
+    got = with_gradients(lambda values, beta: functional.choose(values, table, beta, seed), logits, scale)
+    exact = with_gradients(lambda values, beta: twin.choose(values, table, beta, seed), logits.double(), scale.double())
+    assert torch.equal(got[0].double(), exact[0])
+    assert_near(got[1], exact[1], FLOAT32, 64)
+    torch.testing.assert_close(got[2].double(), exact[2], rtol=0, atol=64 * FLOAT32 * count**0.5)
+
+
+def test_extreme_logits_stay_finite(device):
+    logits = torch.tensor([[0.0] * 16, [-1e30] * 15 + [1e30], [-torch.inf] * 15 + [0.0]], device=device)
+    table = table_of("product", device)
+    output, gradient = with_gradients(lambda values: functional.choose(values, table), logits)
+    torch.testing.assert_close(output, torch.stack([table.mean(0), table[15], table[15]]))
+    assert gradient.isfinite().all()
+
+
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize(("inputs", "count", "batch"), SHAPES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("balanced", [True, False])
+def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
+    # Eighths put many inputs on a kink. Unbalanced wires leave some inputs unread, and give some gates one wire twice.
+    x = (torch.randint(9, (inputs, batch)) / 8).to(device, dtype)
+    wires = LogicLayer(inputs, count).wires if balanced else torch.randint(inputs, (2, count))
+    if not balanced:
+        wires[1, ::3] = wires[0, ::3]
+    wires, mixed = wires.to(device), torch.randn(count, 16, device=device).softmax(1) @ table_of(tnorm, device)
+    got = with_gradients(lambda *values: functional.dense(*values, wires, 1.5), x, mixed)
+    exact = with_gradients(lambda *values: twin.dense(*values, wires, 1.5, False), x.double(), mixed.double())
+    stored = (FLOAT32, 8) if dtype == torch.float32 else (BFLOAT16, 1)
+    assert got[0].dtype == got[1].dtype == dtype
+    assert_near(got[0], exact[0], *stored)
+    assert_near(got[1], exact[1], *stored)
+    assert_near(got[2], exact[2], FLOAT32, 8)
+    first_layer = with_gradients(lambda values: functional.dense(x, values, wires), mixed)
+    assert_near(first_layer[1], exact[2], FLOAT32, 8)
+
+
+@pytest.mark.parametrize(
+    ("groups", "size", "batch"), [(1, 1, 1), (3, 5, 7), (10, 333, 100), (2, 2100, 128), (100, 2, 33)]
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_group_sum(groups, size, batch, dtype, device):
+    x = torch.rand(groups * size, batch).to(device, dtype)
+    got = with_gradients(lambda values: functional.group_sum(values, groups, 0.25), x)
+    exact = with_gradients(lambda values: twin.group_sum(values, groups, 0.25), x.double())
+    assert got[0].dtype == torch.float32
+    assert_near(got[0], exact[0], FLOAT32, 4 + size**0.5)
+    assert torch.equal(got[1].double(), exact[1])
+
+
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize("batch", [1, 15, 31, 32, 33, 100, 128, 257])
+def test_packed_stack(tnorm, batch, device):
+    layers = [LogicLayer(a, b, tnorm, "gumbel", grad_factor=2) for a, b in [(21, 50), (50, 50), (50, 36)]]
+    packed = LogicSequential(*layers, GroupSum(4, 2)).to(device)
+    plain = torch.nn.Sequential(*copy.deepcopy(packed)).double()
+    bits, results = (torch.rand(batch, 21) < 0.5).to(device), []
+    for network in (packed, plain):
+        torch.manual_seed(1)
+        scores = network(bits)
+        results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), list(network.parameters()))])
+    assert "Packed" in type(results[0][0].grad_fn).__name__
+    assert torch.equal(results[0][0].double(), results[1][0])
+    for ours, theirs in zip(*results, strict=True):
+        # The gradient of β is a sum that mostly cancels, so its error goes with the batch and not with its size.
+        assert_near(ours, theirs, FLOAT32, 64 if ours.ndim else 8 * batch / theirs.abs().clamp(min=1e-3))
+
+
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_whole_run_follows_the_twin(tnorm, sampler, device):
+    fused = torch.nn.Sequential(
+        LogicLayer(12, 60, tnorm, sampler), LogicLayer(60, 60, tnorm, sampler), GroupSum(2, 3)
+    ).to(device)
+    x = torch.rand(96, 12).to(device) < 0.5
+    losses = []
+    for network in (fused, copy.deepcopy(fused).double()):
+        torch.manual_seed(1)
+        optimizer = torch.optim.SGD([layer.weight for layer in network[:2]], 20)
+        losses.append([])
+        for _ in range(40):
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(network(x), (x[:, 0] & x[:, 1]).long())
+            loss.backward()
+            optimizer.step()
+            losses[-1].append(loss.item())
+    assert losses[0][-1] < losses[0][0]
+    assert losses[0] == pytest.approx(losses[1], rel=2e-3)
+
+
+def test_results_are_the_same_on_every_run_and_thread_count(device):
+    network = torch.nn.Sequential(LogicLayer(99, 3000, sampler="gumbel"), LogicLayer(3000, 3000), GroupSum(10)).to(
+        device
+    )
+    x, before, results = torch.rand(128, 99).to(device), torch.get_num_threads(), []
+    try:
+        for threads in (1, 2, 5):
+            torch.set_num_threads(threads)
+            torch.manual_seed(1)
+            results.append(torch.autograd.grad(network(x).logsumexp(1).sum(), list(network.parameters())))
+    finally:
+        torch.set_num_threads(before)
+    assert all(torch.equal(a, b) for other in results[1:] for a, b in zip(results[0], other, strict=True))
