@@ -107,7 +107,11 @@ class Supervised(LightningModule, ABC):
 
     def configure_optimizers(self) -> Any:
         groups = parameter_groups(self, self.hparams.get("beta_lr", 0.0))
-        optimizer = torch.optim.AdamW(groups, self.hparams["lr"], weight_decay=self.hparams["weight_decay"], fused=True)
+        # Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser.
+        fused = not (self._trainer and self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
+        optimizer = torch.optim.AdamW(
+            groups, self.hparams["lr"], weight_decay=self.hparams["weight_decay"], fused=fused
+        )
         curve = self.learning_rate_curve()
         if curve == "constant":
             return optimizer
@@ -146,7 +150,7 @@ class Supervised(LightningModule, ABC):
         # `log` costs as much as a small network's whole step, so it runs only when a logger will write.
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and (self.global_step + 1) % every == 0:
-            self.log("train/loss", loss, prog_bar=True, logger=bool(self.loggers))
+            self.log("train/loss", loss, prog_bar=True)
         return loss
 
     def validation_step(self, batch: Any, batch_idx: int) -> None:
@@ -177,7 +181,6 @@ class Supervised(LightningModule, ABC):
                 f"{split}/{name}",
                 value,
                 prog_bar=name == "accuracy",
-                logger=bool(self.loggers),
                 sync_dist=True,
                 reduce_fx="max",
             )

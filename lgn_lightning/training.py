@@ -34,7 +34,7 @@ def with_length(settings: dict[str, Any], data: LogicDataModule) -> dict[str, An
         settings["max_steps"] = default_steps(rows, data.batch_size)
     if "validation" not in data.splits:
         settings["limit_val_batches"] = 0
-    interval = settings.get("val_check_interval")
+    interval: Any = settings.get("val_check_interval")
     if (
         settings.get("check_val_every_n_epoch") is None
         and interval is None
@@ -45,6 +45,11 @@ def with_length(settings: dict[str, Any], data: LogicDataModule) -> dict[str, An
         settings["val_check_interval"] = steps * settings.get("accumulate_grad_batches", 1)
     elif settings.get("check_val_every_n_epoch") is None and not isinstance(interval, int):
         settings["check_val_every_n_epoch"] = 1
+    elif settings.get("check_val_every_n_epoch") is None and settings["max_steps"] > 0:
+        # A recipe that is cut short still validates once.
+        settings["val_check_interval"] = min(
+            interval, settings["max_steps"] * settings.get("accumulate_grad_batches", 1)
+        )
     return settings
 
 

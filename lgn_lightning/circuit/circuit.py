@@ -195,6 +195,10 @@ class Circuit:
 
         return Explanation(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the compiled programs: they may live on a GPU, and torch cannot unpickle uint16.
+        return type(self), (self.stages, self.classes, self.encoding, self.tau)
+
     def __repr__(self) -> str:
         widths = " -> ".join(str(width) for width in (self.encoding.bits, *(stage.outputs for stage in self.stages)))
         return f"Circuit({self.encoding.kind}, {widths}, {len(self.classes)} classes)"

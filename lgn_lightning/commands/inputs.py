@@ -15,7 +15,7 @@ Chunk = tuple[Tensor, list[Path] | None]
 """Prepared rows, and for image files, the path of each."""
 
 
-def read_inputs(encoding: Encoding, files: Sequence[str], **table_format: Any) -> Iterator[Chunk]:
+def read_inputs(encoding: Encoding, files: Sequence[str], /, **table_format: Any) -> Iterator[Chunk]:
     arrays = [file.lower().endswith(".npy") for file in files]
     if all(arrays):
         return _arrays(encoding, files)

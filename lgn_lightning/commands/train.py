@@ -102,13 +102,19 @@ class Command(LightningCLI):
         for name, value in self._types.items():
             parser.add_argument(f"--{name}", type=Literal[value], default=value, help="Set in a config file.")
 
-    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+    def _add_configure_optimizers_method_to_model(self, subcommand: str | None) -> None:
+        """LightningCLI calls this once it has the model and the data. Its --optimizer needs the network to exist."""
         config = self.config
         if self.verb == "fit" and not config["out"]:
             raise ValueError("lgn fit needs --out DIR, the folder for the model")
         self.out = Path(config["out"] or ".")
         self._load_trained_model()
         self.datamodule.setup(self.verb, self.model)
+        if not self.model.is_built:
+            self.model.build(self.datamodule.encoder, self.datamodule.classes)
+        super()._add_configure_optimizers_method_to_model(subcommand)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = with_length(dict(self.config_init["trainer"]), self.datamodule)
         callbacks = settings["callbacks"] or []
         callbacks = list(callbacks) if isinstance(callbacks, list) else [callbacks]

@@ -1,6 +1,7 @@
 """Tables as a stream of Arrow chunks. DuckDB parses text files; every cell stays text until a column reads it."""
 
 import glob
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..circuit.encodings.cells import Cells
-from ..circuit.encodings.frames import numbered_columns, to_arrow
+from ..circuit.encodings.frames import listing, numbered_columns, to_arrow
 from .sources import is_hub_id, load_splits, local_path
 
 CHUNK_ROWS = 2**16
@@ -115,9 +116,12 @@ class TableSource:
         try:
             with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
                 connection.execute("SET enable_progress_bar = false")
-                (separator,) = connection.execute(
-                    f"SELECT Delimiter FROM sniff_csv($path{arguments})", options
-                ).fetchall()[0]
+                sniffed = connection.execute(f"SELECT Delimiter, SkipRows FROM sniff_csv($path{arguments})", options)
+                ((separator, skipped),) = sniffed.fetchall()
+                if skipped and not self._format.header:
+                    warnings.warn(
+                        f"the first {skipped} line(s) of {self.name} are taken for a title, not for rows", stacklevel=2
+                    )
                 self.cells.likely_decimal = self.cells.likely_decimal or ("," if separator == ";" else None)
                 query = f"SELECT * FROM read_csv($path{arguments}, hive_partitioning = false)"
                 for batch in connection.sql(query, params=options).to_arrow_reader(CHUNK_ROWS):
@@ -133,6 +137,8 @@ class TableSource:
             ) from error
 
     def _take_header(self, chunk: pa.Table) -> tuple[list[str], pa.Table]:
+        if chunk.num_columns == 1 and not self._format.separator:
+            self._check_not_ragged(chunk.column(0))
         if not self._format.header or self._format.columns:
             return self._names(chunk.num_columns), chunk.slice(int(self._format.header))
         rows = [[(cell or "").strip() for cell in row.values()] for row in chunk.slice(0, 50).to_pylist()]
@@ -140,6 +146,17 @@ class TableSource:
         # Titles and notes fill one cell or few; a header fills most.
         start = next(index for index, count in enumerate(filled) if 2 * count > max(filled))
         return [name or f"column{index}" for index, name in enumerate(rows[start])], chunk.slice(start + 1)
+
+    def _check_not_ragged(self, lines: pa.ChunkedArray) -> None:
+        """DuckDB reads a file as one column where no separator gives all its rows the same length."""
+        for separator in ",;\t":
+            counts = pc.count_substring(lines, separator).to_numpy()
+            usual = np.bincount(counts).argmax()
+            if usual and len(odd := np.flatnonzero(counts != usual)):
+                raise ValueError(
+                    f"the rows of {self.name} differ in length: most have {usual + 1} cells, "
+                    f"but not {listing(lines.take(odd[:3]).to_pylist())}"
+                )
 
 
 def _without_empty_rows(chunk: pa.Table) -> pa.Table:

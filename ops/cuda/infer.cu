@@ -33,6 +33,7 @@ __global__ void slice_kernel(const Inference job, const Tile tile) {
     Quad sliced = {};
     LGN_UNROLL
     for (int word = 0; word < 4; ++word) {
+#pragma unroll 4
       for (int bit = 0; bit < 32; ++bit) {
         const int64_t sample = 128 * quad + 32 * word + bit;
         if (sample < tile.samples) sliced.words[word] |= uint32_t(job.rows[(tile.first + sample) * job.columns + column] > cut) << bit;

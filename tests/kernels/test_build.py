@@ -51,16 +51,16 @@ def test_builds_survive_a_killed_one_and_each_other(tmp_path):
 )
 @pytest.mark.parametrize("capability", ["avx2", "default"])
 def test_parity_with_narrower_vectors(capability):
+    assert " passed" in run_parity_suite(ATEN_CPU_CAPABILITY=capability)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the emulator uses ucontext")
+def test_parity_of_the_cuda_sources_under_emulation():
+    assert " passed" in run_parity_suite("-p", "emulated_cuda")
+
+
+def run_parity_suite(*options, **environment):
     tests = Path(__file__).parents[1]
     files = [tests / "kernels" / "test_parity.py", tests / "circuit" / "test_engine.py"]
-    result = shell(
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-k",
-        "not cuda",
-        *files,
-        env={**os.environ, "ATEN_CPU_CAPABILITY": capability},
-    )
-    assert " passed" in result.stdout
+    environment = {**os.environ, "PYTHONPATH": str(tests / "kernels"), **environment}
+    return shell(sys.executable, "-m", "pytest", "-q", "-k", "not cuda", *options, *files, env=environment).stdout

@@ -1,0 +1,42 @@
+"""What the benchmarks share: timing in turns, and Markdown tables."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from lgn_lightning.machine import describe_machine
+
+
+def seconds_per_call(calls: Mapping[str, Callable[[], Any]], rounds: int = 7, burst: float = 0.15) -> dict[str, float]:
+    """The median over rounds in which the contenders take turns, so that a noisy spell hits them all.
+
+    A turn is one untimed call, then about `burst` seconds of timed ones.
+    """
+
+    def timed(call: Callable[[], Any], count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            call()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return (time.perf_counter() - start) / count
+
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for call in calls.values():
+        timed(call, 2)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            times[name].append(timed(call, max(1, int(burst / timed(call, 1)))))
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:
+    rule = ["---" if index < text_columns else "--:" for index in range(len(header))]
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, rule, *rows])
+
+
+def announce(device: torch.device | None = None) -> None:
+    print(f"{describe_machine(device)}, torch {torch.__version__}\n", flush=True)

@@ -1,0 +1,24 @@
+"""A pytest plugin: CPU tensors go through the CUDA sources, compiled against ops/cuda/emulator."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from torch.utils.cpp_extension import load
+
+from lgn_lightning.circuit import circuit, schedule
+from lgn_lightning.kernels import build
+from lgn_lightning.resources import OPS
+
+
+def pytest_sessionstart():
+    native = build.library("cpu")
+    with tempfile.TemporaryDirectory() as folder, build._ninja_on_path():
+        source = Path(folder, "all.cpp")
+        source.write_text("".join(f'#include "{path}"\n' for path in build.sources("cuda")))
+        flags = [flag.replace("lgn_cpu", "lgn_emulated") for flag in build.common_flags("cpu")]
+        flags += ["-O1", "-fvisibility=hidden", "-fno-strict-aliasing", f"-I{OPS / 'cuda' / 'emulator'}"]
+        load("lgn_emulated", [str(source)], extra_cflags=flags, build_directory=folder, is_python_module=False)
+    torch.ops.lgn_emulated.route = native.route
+    build._libraries["cpu"] = torch.ops.lgn_emulated
+    circuit.compile_program = lambda netlist, in_order: schedule.compile_program(netlist, in_order=False)
