@@ -11,6 +11,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -103,9 +104,8 @@ def mnist(file: Path) -> None:
     on_gpu = bits.cuda().repeat(100, 1)
     if not torch.equal(circuit.votes(on_gpu).cpu(), circuit.votes(bits).repeat(100, 1)):
         raise AssertionError("the GPU's votes differ from the CPU's")
-    print(
-        f"Inference at 6 × 64,000: {1e9 * seconds_per_call({'': partial(circuit.votes, on_gpu)})[''] / len(on_gpu):.1f} ns a sample"
-    )
+    seconds = seconds_per_call({"": partial(circuit.votes, on_gpu)})[""]
+    print(f"Inference at 6 × 64,000: {1e9 * seconds / len(on_gpu):.1f} ns a sample")
 
 
 def pack_mnist(source: str, file: Path) -> None:
@@ -113,7 +113,9 @@ def pack_mnist(source: str, file: Path) -> None:
 
     data = ImageDataModule(source, val_fraction=0)
     data.setup()
-    arrays = {name: [part.numpy() for part in split.take(slice(None))] for name, split in data.splits.items()}
+    arrays: dict[str, Any] = {
+        name: [part.numpy() for part in split.take(slice(None))] for name, split in data.splits.items()
+    }
     np.savez_compressed(
         file,
         **{f"{name}_{kind}": parts[i] for name, parts in arrays.items() for i, kind in enumerate(["images", "labels"])},
@@ -134,7 +136,7 @@ def main() -> None:
     announce(torch.device("cuda"))
     for part in options.parts:
         print(f"== {part}", flush=True)
-        {"parity": parity, "sanitizer": sanitizer, "speed": speed, "mnist": partial(mnist, options.mnist)}[part]()
+        mnist(options.mnist) if part == "mnist" else {"parity": parity, "sanitizer": sanitizer, "speed": speed}[part]()
     return None
 
 

@@ -76,7 +76,7 @@ def compare(model: LogicClassifier, images: torch.Tensor, with_peer: bool, singl
             for option, path in libraries.items()
         }
 
-    calls = peers(64, SAMPLES) | {
+    calls: dict[str, Any] = peers(64, SAMPLES) | {
         "`Circuit.votes`": on_threads(1, partial(circuit.votes, bits)),
         "`Circuit.votes`, two threads": on_threads(2, partial(circuit.votes, bits)),
         "`model.predict`, from uint8 images": on_threads(1, partial(model.predict, images)),

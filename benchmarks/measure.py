@@ -10,8 +10,8 @@ import torch
 from lgn_lightning.machine import describe_machine
 
 
-def seconds_per_call(calls: Mapping[str, Callable[[], Any]], rounds: int = 7, burst: float = 0.15) -> dict[str, float]:
-    """The median over rounds in which the contenders take turns, so that a noisy spell hits them all.
+def times_per_call(calls: Mapping[Any, Callable[[], Any]], rounds: int, burst: float) -> dict[Any, list[float]]:
+    """The seconds of each round. In a round, the contenders take turns, so that a noisy spell hits them all.
 
     A turn is one untimed call, then about `burst` seconds of timed ones.
     """
@@ -30,7 +30,11 @@ def seconds_per_call(calls: Mapping[str, Callable[[], Any]], rounds: int = 7, bu
     for _ in range(rounds):
         for name, call in calls.items():
             times[name].append(timed(call, max(1, int(burst / timed(call, 1)))))
-    return {name: statistics.median(values) for name, values in times.items()}
+    return times
+
+
+def seconds_per_call(calls: Mapping[str, Callable[[], Any]], rounds: int = 7, burst: float = 0.15) -> dict[str, float]:
+    return {name: statistics.median(values) for name, values in times_per_call(calls, rounds, burst).items()}
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:

@@ -37,7 +37,7 @@ class MLPBaseline(Supervised):
         self._check_optimiser_settings()
         self._hidden = [whole_number("width", width)] * whole_number("depth", depth, most=1024)
 
-    def build(self, encoder: Encoder, classes: Sequence[Label]) -> None:
+    def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0) -> None:
         layers: list[nn.Module] = [encoder, _AsFloat()]
         for inputs, outputs in pairwise([encoder.out_features, *self._hidden]):
             layers += [nn.Linear(inputs, outputs), nn.ReLU()]

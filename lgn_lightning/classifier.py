@@ -1,6 +1,7 @@
 """The LightningModule of a logic gate network."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ from .circuit import Circuit, Label
 from .circuit.circuit import checked_classes
 from .cuda_graph import GraphedLoss
 from .gates import TNorm
+from .kernels import release_memory
 from .metrics import confusion_metric, scores
 from .nn import BitEncoder, Encoder, GroupSum, LogicLayer, architecture, gate_layers
 from .nn.freezing import Freezer
@@ -126,14 +128,14 @@ class LogicClassifier(Supervised):
     def _new_layer(self, inputs: int, gates: int) -> LogicLayer:
         return LogicLayer(inputs, gates, **{name: self.hparams[name] for name in _LAYER_SETTINGS})
 
-    def build(self, encoder: Encoder, classes: Sequence[Label]) -> None:
+    def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0) -> None:
         encoder, labels = self._encoder_given[0] or encoder, self._classes_given or list(classes)
         modules = list(self._given)
         if not modules:
-            depth = self.hparams["depth"] or sizing.default_depth(encoder.encoding)
-            width = self.hparams["width"] or sizing.default_width(encoder.encoding, len(labels))
+            depth, width = sizing.default_shape(encoder.encoding, len(labels), rows)
+            depth, width = self.hparams["depth"] or depth, self.hparams["width"] or width
             widths = [encoder.out_features, *[width] * (depth - 1), width + -width % len(labels)]
-            modules = [self._new_layer(inputs, gates) for inputs, gates in zip(widths, widths[1:], strict=False)]
+            modules = [self._new_layer(inputs, gates) for inputs, gates in pairwise(widths)]
         if not isinstance(modules[-1], GroupSum):
             tau = self.hparams["tau"] or sizing.default_tau(modules[-1].out_features // len(labels))
             modules.append(GroupSum(len(labels), tau))
@@ -267,6 +269,7 @@ class LogicClassifier(Supervised):
 
     def teardown(self, stage: str) -> None:
         self._validated = self._graphed = None
+        release_memory()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         from .hub.format import FORMAT_VERSION
@@ -310,7 +313,7 @@ class LogicClassifier(Supervised):
         return load_model(cls, folder_or_repo_id, **options)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, token: str | None = None) -> str:
-        """Sends the files of `save_pretrained` in one commit, and returns its URL. A public repo needs `private=False`."""
+        """Sends the saved files in one commit, and returns its URL. A public repo needs `private=False`."""
         from .hub import push_model
 
         return push_model(self, repo_id, private=private, token=token)

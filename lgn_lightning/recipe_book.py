@@ -49,7 +49,8 @@ def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise ValueError(f"{name} is not valid YAML: {error}") from error
     if not isinstance(own, dict):
         raise ValueError(f"{name} must hold settings, such as `model:` and `data:`")
-    bases, settings = own.pop("extends", []), {}
+    bases = own.pop("extends", [])
+    settings: dict[str, Any] = {}
     for base in [bases] if isinstance(bases, str) else bases:
         settings = merge(settings, read_recipe(base, (*within, path)))
     return merge(settings, own)

@@ -39,8 +39,8 @@ class Supervised(LightningModule, ABC):
         self._resumed_generators: dict[str, Tensor] | None = None
 
     @abstractmethod
-    def build(self, encoder: Encoder, classes: Sequence[Label]) -> None:
-        """Creates the network, and hands it to `_adopt`."""
+    def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0) -> None:
+        """Creates the network for so many training rows, and hands it to `_adopt`."""
 
     def classify(self, x: Tensor) -> Tensor:
         """The class indices that the finished model gives a batch."""
@@ -79,11 +79,15 @@ class Supervised(LightningModule, ABC):
         self._require_network()
         return self.network(x)
 
+    def build_for(self, data: LogicDataModule) -> None:
+        if not self.is_built:
+            self.build(data.encoder, data.classes, len(data.splits["train"]))
+
     def setup(self, stage: str) -> None:
         data: Any = self.trainer.datamodule  # type: ignore[attr-defined]
         self._labels_are_checked = isinstance(data, LogicDataModule)
-        if not self.is_built and isinstance(data, LogicDataModule):
-            self.build(data.encoder, data.classes)
+        if isinstance(data, LogicDataModule):
+            self.build_for(data)
         self._require_network()
         if stage == "fit":
             self.train()
@@ -202,8 +206,8 @@ class Supervised(LightningModule, ABC):
             if saved.get(name, now) != now
         ]:
             raise ValueError(
-                f"the checkpoint was trained with other model settings: {'; '.join(changed)}. Resume with its settings, "
-                "or start a new run from its exported model."
+                f"the checkpoint was trained with other model settings: {'; '.join(changed)}. "
+                "Resume with its settings, or start a new run from its exported model."
             )
 
     def _restore_generators(self) -> None:

@@ -11,7 +11,7 @@ import torch
 from .data.module import LogicDataModule
 from .sizing import default_steps
 
-_VALIDATIONS = 10
+_MOST_VALIDATIONS, _ROWS_PER_VALIDATION = 10, 200
 
 
 def trainer_defaults() -> dict[str, Any]:
@@ -41,7 +41,9 @@ def with_length(settings: dict[str, Any], data: LogicDataModule) -> dict[str, An
         and not by_epochs
         and settings["max_steps"] > 0
     ):
-        steps = max(settings["max_steps"] // _VALIDATIONS, 1)
+        # Among many candidates, a few validation rows would pick a lucky one, not a good one.
+        validations = min(max(len(data.splits.get("validation", ())) // _ROWS_PER_VALIDATION, 1), _MOST_VALIDATIONS)
+        steps = max(settings["max_steps"] // validations, 1)
         settings["val_check_interval"] = steps * settings.get("accumulate_grad_batches", 1)
     elif settings.get("check_val_every_n_epoch") is None and not isinstance(interval, int):
         settings["check_val_every_n_epoch"] = 1

@@ -1,2 +1,3 @@
 # Your own images: add --data.path FOLDER_OR_HUB_ID
 data_type: images
+model: {init: gaussian}

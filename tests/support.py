@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -48,7 +49,7 @@ def random_circuit(seed, widths, classes, encoding=None, gates=range(16)):
     generator = np.random.default_rng(seed)
     stages = [
         Stage(inputs, generator.choice(list(gates), width), generator.integers(inputs, size=(2, width)))
-        for inputs, width in zip(widths, widths[1:], strict=False)
+        for inputs, width in pairwise(widths)
     ]
     return Circuit(stages, classes, encoding)
 

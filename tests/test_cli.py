@@ -146,7 +146,7 @@ def test_labels_stay_text_in_a_spreadsheet(label, cell):
     [
         ("from lgn_lightning.cli import main; main(['recipes'])", ["torch", "numpy"]),
         (
-            "from lgn_lightning import Circuit, LogicLayer, load_circuit; import lgn_lightning.commands.predict, lgn_lightning.data.table_sources",
+            "import lgn_lightning.nn, lgn_lightning.commands.predict, lgn_lightning.data.table_sources",
             ["lightning"],
         ),
         ("from lgn_lightning import LogicClassifier; import lgn_lightning.commands.train", ["wandb", "datasets"]),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+RESULT = "result.json"
 METHODS = ("product", "zadeh", "lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab", "stochastic", "mlp")
 
 

@@ -17,9 +17,7 @@ from lgn_lightning.callbacks import Discretise
 from lgn_lightning.commands.train import Command
 from lgn_lightning.training import quiet_lightning
 
-from .experiments import Run
-
-RESULT = "result.json"
+from .experiments import RESULT, Run
 
 
 def _train(run: Run, root: Path, data: Path | None, threads: int, extra: Sequence[str]) -> None:

@@ -28,7 +28,7 @@ class LogGates(Callback):
             return
         self._logged_step = trainer.global_step
         counts = np.stack([layer.chosen_gates().bincount(minlength=16).cpu().numpy() for layer in layers])
-        values = {}
+        values: dict[str, float] = {}
         for index, (layer, row) in enumerate(zip(layers, counts, strict=True)):
             values |= {
                 f"gates_{index}/{name}": float(count / row.sum()) for name, count in zip(gates.NAMES, row, strict=True)

@@ -38,4 +38,5 @@ def lower(module: nn.Module) -> tuple[Encoding | None, list[Stage], int, float]:
         stages += layer.to_stages()
     if head is None:
         raise ValueError("a circuit ends in a GroupSum, and this network has none")
-    return encoding, stages, *head.to_head()
+    classes, tau = head.to_head()
+    return encoding, stages, classes, tau

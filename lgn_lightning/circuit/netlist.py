@@ -76,7 +76,7 @@ _ZERO_A, _ZERO_B, _SAME = _substitute(_ZERO, _B), _substitute(_A, _ZERO), _subst
 
 # Every gate is an optional inversion of: false, a, b, a XOR b, or an AND that picks one row of the truth table.
 _ONES = TRUTH.sum(1)
-_READS_A, _READS_B = _INVERT_A != np.arange(16), _INVERT_B != np.arange(16)
+_READS_A, _READS_B = np.arange(16) != _INVERT_A, np.arange(16) != _INVERT_B
 _IS_XOR = _READS_A & _READS_B & (_ONES == 2)
 _INVERTED = np.where(_ONES % 2 == 1, _ONES == 3, TRUTH[:, 0])
 _ROW = (_INVERTED[:, None] != TRUTH).argmax(1)

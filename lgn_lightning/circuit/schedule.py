@@ -45,7 +45,8 @@ def compile_program(netlist: Netlist, in_order: bool = True) -> Program:
     instructions = _fuse(netlist)
     steps = list(_order(netlist, instructions, _VOTES_PER_BATCH if in_order else netlist.votes.size))
     slot_of, slots = _assign_slots(netlist, instructions, steps, in_order)
-    runs, signals = [], []
+    runs: list[tuple[int, int]] = []
+    signals = []
     for step in steps:
         codes, counts = np.unique(instructions.codes[step.results], return_counts=True)
         runs += zip(codes, counts, strict=True)
@@ -66,11 +67,11 @@ def _fuse(netlist: Netlist) -> _Instructions:
     codes, operands, depths = np.zeros(signals, np.uint8), np.zeros((signals, 3), np.int64), np.zeros(signals, np.int32)
     for level in netlist.level_slices:
         nodes = np.arange(level.start, level.stop) + first
-        is_xor, (x, y) = netlist.is_xor[level], netlist.operands[:, level]
+        is_xor, x, y = netlist.is_xor[level], netlist.operands[0][level], netlist.operands[1][level]
         fused = fusable[x >> 1] | fusable[y >> 1]
         # The fused operand goes first. A plain AND has its inverted operand second.
         swap = np.where(fused, ~fusable[x >> 1], (x & 1) > (y & 1))
-        x, y = np.where(swap, y, x), np.where(swap, x, y)
+        x, y = np.where(swap, [y, x], [x, y])
         inner = np.where(is_xor, _INNER_XOR, (x & 1) + (y & 1))
         outer = np.where(is_xor, _OUTER_XOR, 1 + 2 * (x & 1) + (y & 1))
         codes[nodes] = np.where(fused, 4 * outer + codes[x >> 1], inner)

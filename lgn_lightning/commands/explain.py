@@ -64,7 +64,7 @@ def _decision(decision: Decision) -> Iterator[str]:
     )
     for flip in decision.flips:
         outcome = "" if flip.prediction == decision.prediction else f", and the prediction becomes {flip.prediction}"
-        yield printable(f"  {flip.feature}: from {flip.before} to {flip.after}: {flip.lead_change} votes{outcome}")
+        yield printable(f"  {flip.feature}: {flip.before} → {flip.after} costs {-flip.lead_change}{outcome}")
 
 
 def _write(explanation: Explanation, decision: Decision | None, out: Path) -> Iterator[str]:

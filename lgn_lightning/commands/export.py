@@ -13,10 +13,7 @@ def run(model: str, language: str, out: Path, prefix: str, **given: int | None) 
     circuit = load_circuit(model)
     path = (circuit.export_c if language == "c" else circuit.export_verilog)(out, prefix, **options)
     sizes = circuit.statistics()
-    print(
-        f"Wrote {path} and {prefix}{'.h' if language == 'c' else '_tb.v'}: {sizes.gates_kept:,} gates, {sizes.depth} deep."
-    )
+    companion = prefix + (".h" if language == "c" else "_tb.v")
+    print(f"Wrote {path} and {companion}: {sizes.gates_kept:,} gates, {sizes.depth} deep.")
     if language == "c":
-        print(
-            f"Its tables take {sizes.program_bytes:,} bytes, and one sample needs {sizes.workspace_bytes:,} bytes of RAM."
-        )
+        print(f"Tables: {sizes.program_bytes:,} bytes. RAM for one sample: {sizes.workspace_bytes:,} bytes.")

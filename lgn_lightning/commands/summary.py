@@ -55,8 +55,8 @@ def _scores(model: Any) -> Iterator[str]:
     for split in ("validation", "test"):
         if scores := report.get(split):
             yield (
-                f"{split.capitalize() + ' accuracy':20}{scores['accuracy']:7.2%}  (balanced {scores['balanced_accuracy']:.2%}, "
-                f"F1 {scores['f1']:.2%}, {scores['samples']:,} samples)"
+                f"{split.capitalize() + ' accuracy':20}{scores['accuracy']:7.2%}  "
+                f"(balanced {scores['balanced_accuracy']:.2%}, F1 {scores['f1']:.2%}, {scores['samples']:,} samples)"
             )
     if "test" in report and len(model.classes) <= _MOST_CLASSES_SHOWN:
         names = [printable(label)[:12] for label in model.classes]
@@ -64,13 +64,12 @@ def _scores(model: Any) -> Iterator[str]:
         yield "Test confusion matrix (rows: true class)"
         for name, row in [("", names), *zip(names, report["test"]["confusion"], strict=True)]:
             yield " " + "".join(f"{cell:>{width}}" for cell in (name, *row))
-    training = report["training"]
-    yield f"Weights from step {training['best_step']:,} of {training['steps']:,}, trained in {training['seconds']:.0f} s."
+    yield "Weights from step {best_step:,} of {steps:,}, trained in {seconds:.0f} s.".format(**report["training"])
 
 
 def _files(exporter: Discretise, folder: Path) -> Iterator[str]:
     sizes, verified = exporter.model.to_circuit().statistics(), exporter.model.report.get("c_verified_rows")
-    yield f"Circuit: {sizes.gates_kept:,} of {sizes.gates_trained:,} gates are left, {sizes.depth} deep, in {sizes.program_bytes:,} bytes of C tables."
+    yield f"Circuit: {sizes.gates_kept:,} of {sizes.gates_trained:,} gates left, in {sizes.program_bytes:,} bytes."
     yield (
         f"model.c was compiled, and gave the same votes on {verified:,} samples."
         if verified

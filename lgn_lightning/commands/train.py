@@ -38,7 +38,8 @@ def _expand_recipes(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
     words = [
         part for word in arguments for part in (word.split("=", 1) if word.startswith(("--config=", "-c=")) else [word])
     ]
-    flags, settings, remaining = [], {}, iter(words)
+    settings: dict[str, Any] = {}
+    flags, remaining = [], iter(words)
     for word in remaining:
         if word not in ("--config", "-c"):
             flags.append(word)
@@ -110,8 +111,7 @@ class Command(LightningCLI):
         self.out = Path(config["out"] or ".")
         self._load_trained_model()
         self.datamodule.setup(self.verb, self.model)
-        if not self.model.is_built:
-            self.model.build(self.datamodule.encoder, self.datamodule.classes)
+        self.model.build_for(self.datamodule)
         super()._add_configure_optimizers_method_to_model(subcommand)
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
@@ -188,9 +188,7 @@ class Command(LightningCLI):
     def _check_seed(self, checkpoint: str) -> None:
         saved = torch.load(checkpoint, "cpu", weights_only=True, mmap=True).get("seed")
         if saved not in (None, self.config["seed_everything"]):
-            raise ValueError(
-                f"the checkpoint's run has the seed {saved}, not {self.config['seed_everything']}; resume with --seed_everything {saved}"
-            )
+            raise ValueError(f"the checkpoint's run has the seed {saved}; resume with --seed_everything {saved}")
 
     def score(self) -> None:
         split = "validation" if self.verb == "validate" else "test"

@@ -7,6 +7,7 @@ import numpy as np
 Binning = Literal["labels", "quantile", "uniform"]
 
 _CANDIDATES = 512
+_EVENNESS = 2.0  # about the gain, per class, that noise alone gives the best cut
 
 
 def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:
@@ -57,16 +58,14 @@ def _informative_cuts(bins: np.ndarray, labels: np.ndarray, count: int) -> np.nd
         gains = cost(below[end] - below[start]) - cost(inner - below[start]) - cost(below[end] - inner)
         return gains.max(), start, start + 1 + int(gains.argmax()), end
 
-    chosen, open_splits = [], [best_split(0, size)]
+    chosen: list[int] = []
+    open_splits = [best_split(0, size)]
     while open_splits and len(chosen) < count:
         open_splits.sort()
         _, start, middle, end = open_splits.pop()
         chosen.append(middle - 1)
         open_splits += [best_split(*part) for part in ((start, middle), (middle, end)) if part[1] - part[0] > 1]
     return np.sort(chosen)
-
-
-_EVENNESS = 2.0
 
 
 def _round_between(low: float, high: float) -> float:

@@ -27,7 +27,7 @@ def as_integers(labels: Sequence[Label]) -> list[Label]:
 
 
 class LabelReader:
-    """Joins spellings of one class: those that `label_map` names, and those that differ in letter case or as 1 and 1.0."""
+    """Joins spellings of one class: those in `label_map`, and those that differ in letter case or as 1 and 1.0."""
 
     def __init__(self, label_map: Mapping[Any, Any] | None = None) -> None:
         self._map = {_key(spelling): label for spelling, label in (label_map or {}).items()}
@@ -42,13 +42,10 @@ class LabelReader:
             spellings.setdefault(_key(self._mapped(label)), Counter())[self._mapped(label)] += count
         classes = as_integers([counter.most_common(1)[0][0] for counter in spellings.values()])
         if len(classes) < 2:
-            raise ValueError(
-                f"{what} has {f'only one class, {classes[0]!r}' if classes else 'no labels'}; training needs at least two"
-            )
+            found = f"only one class, {classes[0]!r}" if classes else "no labels"
+            raise ValueError(f"{what} has {found}; training needs at least two classes")
         if len(classes) > MOST_CLASSES:
-            raise ValueError(
-                f"{what} has over {MOST_CLASSES:,} different values, such as {listing(classes[:3])}; it must hold classes"
-            )
+            raise ValueError(f"{what} has over {MOST_CLASSES:,} different values; it must hold classes")
         return sorted(classes, key=lambda label: (isinstance(label, str), label))
 
     def indices(self, labels: Sequence[Any], classes: Sequence[Label], what: str) -> np.ndarray:

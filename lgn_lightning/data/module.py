@@ -126,7 +126,7 @@ class LogicDataModule(LightningDataModule, ABC):
 
     def state_dict(self) -> dict[str, Any]:
         train = self.splits["train"]
-        return {"training_rows": zlib.crc32(train.labels.numpy()[train.indices], zlib.crc32(train.indices))}
+        return {"training_rows": zlib.crc32(train.labels.numpy()[train.indices].tobytes() + train.indices.tobytes())}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # Other splits would validate and test on rows that the checkpoint has trained on.

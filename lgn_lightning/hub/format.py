@@ -51,7 +51,7 @@ def check_version(description: Any, source: object) -> dict[str, Any]:
         raise ModelFileError(f"{source} has no format version, so it is not from lgn-lightning")
     if version > FORMAT_VERSION:
         raise ModelFileError(
-            f"{source} has format version {version}, newer than the {FORMAT_VERSION} that this lgn-lightning reads. Upgrade it."
+            f"{source} has format version {version}, newer than this library's {FORMAT_VERSION}. Upgrade lgn-lightning."
         )
     return description
 
@@ -63,7 +63,7 @@ def check_names(found: set[str], expected: set[str]) -> None:
 
 
 def circuit_bytes(circuit: Circuit) -> bytes:
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for index, stage in enumerate(circuit.stages):
         tensors |= {f"stages.{index}.gates": stage.gates, f"stages.{index}.wires": stage.wires}
     description = {"format_version": FORMAT_VERSION, **circuit.describe()}

@@ -76,7 +76,8 @@ def load_model(kind: type[Model], source: Source, **hub_options: Any) -> Model:
                 tensor.dtype == wanted.dtype or (tensor.is_floating_point() and wanted.is_floating_point())
             ):
                 raise ValueError(
-                    f"{name} is {tensor.dtype} {list(tensor.shape)}, but {CONFIG} implies {wanted.dtype} {list(wanted.shape)}"
+                    f"{name} is {tensor.dtype} {list(tensor.shape)}, "
+                    f"but {CONFIG} implies {wanted.dtype} {list(wanted.shape)}"
                 )
         model = kind.from_description(config)
         if any(tensor.dtype == torch.float64 for tensor in weights.values()):
@@ -84,8 +85,6 @@ def load_model(kind: type[Model], source: Source, **hub_options: Any) -> Model:
         model.load_state_dict(weights)
         circuit = model.to_circuit()
     if circuit.fingerprint != read_circuit(circuit_path).fingerprint:
-        raise ModelFileError(
-            f"{circuit_path} is not the circuit of {CONFIG} and {WEIGHTS}: one is damaged, or from another model"
-        )
+        raise ModelFileError(f"{circuit_path} is not the circuit of {CONFIG} and {WEIGHTS}: one is damaged or foreign")
     model.report = read_json(metrics_path)
     return model.eval()

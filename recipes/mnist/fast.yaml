@@ -2,5 +2,5 @@
 extends: mnist/base
 data:
   augment: {shift: 1}
-model: {depth: 4, width: 12000, tau: 7, lr: 0.1}
-trainer: {max_steps: 7000, val_check_interval: 1750}
+model: {depth: 4, width: 12000, tau: 8, init: gaussian}
+trainer: {max_steps: 11000, val_check_interval: 2750, precision: bf16-mixed}

@@ -94,7 +94,8 @@ MAIN = r"""
 int main(void) {
   RUN(first, FIRST) RUN(second, SECOND) RUN(third, THIRD)
   if (first_class_name(FIRST_CLASSES) || second_category(1, "new") != -1 || second_category(0, "") != -1) return 3;
-  for (uint32_t i = 0; i < FIRST_CLASSES; ++i) printf("%s=%d;", first_class_name(i), (int)second_category(1, first_class_name(i)));
+  for (uint32_t i = 0; i < FIRST_CLASSES; ++i)
+    printf("%s=%d;", first_class_name(i), (int)second_category(1, first_class_name(i)));
   return 0;
 }
 """

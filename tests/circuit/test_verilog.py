@@ -39,8 +39,10 @@ def test_ports_are_as_documented_on_all_inputs(tmp_path):
     circuit = random_circuit(3, [5, 20, 9], 3)
     circuit.export_verilog(tmp_path)
     (tmp_path / "all.v").write_text(
-        "module all; reg [4:0] bits; wire [5:0] v; wire [1:0] c; integer i; model m(.bits(bits), .votes(v), .class_index(c));"
-        'initial for (i = 0; i < 32; i = i + 1) begin bits = i; #1 $display("%0d %0d %0d %0d", v[1:0], v[3:2], v[5:4], c); end endmodule'
+        "module all; reg [4:0] bits; wire [5:0] v; wire [1:0] c; integer i;"
+        "model m(.bits(bits), .votes(v), .class_index(c));"
+        "initial for (i = 0; i < 32; i = i + 1) begin bits = i;"
+        '#1 $display("%0d %0d %0d %0d", v[1:0], v[3:2], v[5:4], c); end endmodule'
     )
     expected = [" ".join(map(str, [*votes, votes.argmax()])) for votes in naive_votes(circuit, all_inputs(5))]
     assert simulate(tmp_path, "all.v", "model.v").splitlines() == expected

@@ -147,7 +147,7 @@ def test_there_is_no_fallback_to_pickle(saved):
 
 
 def test_a_save_that_is_killed_at_any_step_leaves_one_whole_set(tmp_path):
-    old, new = ({name: content for name in "abc"} for content in (b"old", b"new"))
+    old, new = (dict.fromkeys("abc", content) for content in (b"old", b"new"))
     script = (
         "import os, runpy, sys; from pathlib import Path; steps = iter(range(int(sys.argv[3])));"
         "replace = runpy.run_path(sys.argv[1])['replace_files'];"

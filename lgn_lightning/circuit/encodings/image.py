@@ -102,4 +102,4 @@ class ImageEncoding(ThresholdEncoding):
     def level_name(self, feature: int, level: int) -> str:
         edges = [-1, *self.cuts, self.max_value]
         above = int(np.searchsorted(edges, level))
-        return f"{edges[above - 1] + 1} to {edges[above]}"
+        return f"{edges[above - 1] + 1}..{edges[above]}"

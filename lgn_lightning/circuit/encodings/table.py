@@ -1,5 +1,6 @@
 """Named columns of numbers, dates and categories."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -73,9 +74,11 @@ class Column:
             return "is missing" if low == MISSING else "is any other value"
         if self.kind == "category":
             return f"= {self.categories[low]}"
-        above = [f"> {self._show(self.thresholds[low - 1])}"] if low else []
-        up_to = [f"<= {self._show(self.thresholds[high])}"] if high < len(self.thresholds) else []
-        return " and ".join(above + up_to) or "is present"
+        above = self._show(self.thresholds[low - 1]) if low else None
+        up_to = self._show(self.thresholds[high]) if high < len(self.thresholds) else None
+        if above and up_to:
+            return f"is in ({above}, {up_to}]"
+        return f"> {above}" if above else f"<= {up_to}" if up_to else "is present"
 
     def _show(self, value: float) -> str:
         if self.kind == "date":
@@ -207,4 +210,4 @@ class TableEncoding(Encoding):
         return present + [MISSING] * (column.missing == MISSING)
 
     def level_name(self, feature: int, level: int) -> str:
-        return self.columns[feature].condition(level, level).removeprefix("= ").removeprefix("is ")
+        return re.sub("^(= |is in |is )", "", self.columns[feature].condition(level, level))

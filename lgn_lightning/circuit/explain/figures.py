@@ -65,12 +65,14 @@ def gate_distribution(counts: np.ndarray) -> Figure:
 def pixel_maps(circuit: Circuit, direction: np.ndarray) -> Figure:
     height, width = circuit.encoding.shape[1:]  # type: ignore[attr-defined]
     maps = direction.reshape(len(direction), -1, height, width).sum(1)
+    # What all classes gain alike decides nothing.
+    maps = maps - maps.mean(0) * (len(maps) > 1)
     figure, panels = _panels(len(maps), 5, 2, 2.2)
     limit = max(np.quantile(np.abs(maps), 0.995), 1e-9)
     for axes, label, values in zip(panels, circuit.classes, maps, strict=False):
         image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
         axes.set(title=caption(label, 20), xticks=[], yticks=[])
-    figure.colorbar(image, ax=panels, shrink=0.8, label="votes gained as the pixel brightens")
+    figure.colorbar(image, ax=panels, shrink=0.8, label="votes gained on the other classes as the pixel brightens")
     figure.suptitle(f"The pixels that each class depends on{_of(len(maps))}")
     return figure
 
@@ -93,7 +95,7 @@ def feature_bars(top: dict[Label, list[tuple[str, float]]]) -> Figure:
 
 def decision(circuit: Circuit, decided: "Decision") -> Figure:
     is_image = circuit.encoding.kind == "image"
-    figure = Figure((11, 3.8), dpi=100, layout="constrained")
+    figure = Figure((11, 3.8 if is_image else 4.6), dpi=100, layout="constrained")
     tally, *rest = figure.subplots(1, 3 if is_image else 2)
     leaders = sorted(decided.votes, key=lambda label: -decided.votes[label])[:12]
     colours = [ORANGE if label == decided.prediction else BLUE for label in leaders]
@@ -108,10 +110,10 @@ def decision(circuit: Circuit, decided: "Decision") -> Figure:
         rest[1].set(title="Lead lost if the pixel changes", xticks=[], yticks=[])
     else:
         names = [
-            f"{caption(flip.feature, 22)}: {caption(flip.before, 22)} → {caption(flip.after, 22)}"
+            f"{caption(flip.feature, 22)}: {caption(flip.before, 24)}\n→ {caption(flip.after, 24)}"
             for flip in decided.flips
         ]
         colours = [BLUE if flip.prediction == decided.prediction else ORANGE for flip in decided.flips]
         _bars(rest[0], names, [-flip.lead_change for flip in decided.flips], colours)
-        rest[0].set(title="One change (orange: the prediction changes)", xlabel="lead lost, in votes")
+        rest[0].set(title="Changing one feature", xlabel="lead lost (orange: the prediction changes)")
     return figure

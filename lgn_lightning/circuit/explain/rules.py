@@ -37,10 +37,10 @@ def write(circuit: Circuit) -> str:
     literals = np.concatenate([netlist.operands.ravel(), np.unique(netlist.votes)])
     readers = np.bincount(literals >> 1, minlength=netlist.signals)
     terms: dict[int, _Term] = {}
-    for signal in np.flatnonzero(readers[1 : netlist.first_node]) + 1:
+    for signal in (np.flatnonzero(readers[1 : netlist.first_node]) + 1).tolist():
         name = f"[{printable(circuit.encoding.bit_name(signal - 1))}]"
         terms[2 * signal], terms[2 * signal + 1] = _Term(name), _Term(f"not {name}")
-    definitions = []
+    definitions: list[str] = []
     for signal, (is_xor, a, b) in enumerate(zip(netlist.is_xor, *netlist.operands, strict=True), netlist.first_node):
         if is_xor:
             true, false = _joined("xor", terms[a], terms[b]), _joined("xor", terms[a ^ 1], terms[b])

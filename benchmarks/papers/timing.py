@@ -1,0 +1,67 @@
+"""Inference times of exported C, as the Łukasiewicz paper compares them."""
+
+import statistics
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from lgn_lightning import Circuit
+from lgn_lightning.circuit.export import CompiledC
+from lgn_lightning.circuit.netlist import Netlist
+
+from ..measure import times_per_call
+
+VARIANTS = ("ns, 8-bit", "ns, 64-bit", "ns, 64-bit, unsimplified")
+RUNS = 30
+
+
+def unsimplified(circuit: Circuit) -> Circuit:
+    """A stand-in with the work of the whole network: every gate is one AND of its two wires, and nothing is folded."""
+    inputs = circuit.encoding.bits
+    operands, start, end = [], 1, inputs + 1
+    for stage in circuit.stages:
+        operands.append(2 * (start + stage.wires.astype(np.int64)))
+        start, end = end, end + stage.outputs
+    levels = np.cumsum([0, *(stage.outputs for stage in circuit.stages)])
+    votes = 2 * np.arange(start, end).reshape(len(circuit.classes), -1)
+    copy = Circuit(circuit.stages, circuit.classes)
+    copy.netlist = Netlist(inputs, np.zeros(levels[-1], bool), np.hstack(operands), levels, votes)
+    return copy
+
+
+def time_circuits(circuits: dict[str, Circuit]) -> dict[str, dict[str, list[float]]]:
+    """By method and variant, the nanoseconds a sample of each run. Rows of bits go in, and votes come out."""
+    calls: dict[Any, Callable[[], Any]] = {}
+    samples = 0
+    for method, circuit in circuits.items():
+        on_bits = Circuit(circuit.stages, circuit.classes)
+        samples = 128 if circuit.stages[0].outputs > 1000 else 8192
+        rows = on_bits.encoding.random_rows(samples).numpy()
+        for variant, version, word_bits in zip(
+            VARIANTS, [on_bits, on_bits, unsimplified(on_bits)], [8, 64, 64], strict=True
+        ):
+            calls[method, variant] = partial(CompiledC(version, word_bits).run, rows)
+    times = times_per_call(calls, RUNS, burst=0.002)
+    return {
+        method: {variant: [1e9 * value / samples for value in times[method, variant]] for variant in VARIANTS}
+        for method in circuits
+    }
+
+
+def show(nanoseconds: list[float]) -> str:
+    median = statistics.median(nanoseconds)
+    return f"{median:,.{int(median < 100)}f}"
+
+
+def significance(times: dict[str, list[float]]) -> dict[str, list[str]]:
+    """Two-sided Mann-Whitney tests of each pair, Bonferroni-corrected: * p < 0.05, ** p < 0.001, *** p < 0.0001."""
+    pairs = len(times) * (len(times) - 1) // 2
+
+    def stars(first: list[float], second: list[float]) -> str:
+        p = pairs * stats.mannwhitneyu(first, second).pvalue
+        return r"\*" * sum(p < level for level in (0.05, 0.001, 0.0001))
+
+    return {method: [stars(own, other) for other in times.values()] for method, own in times.items()}

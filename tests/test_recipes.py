@@ -1,0 +1,67 @@
+"""Every recipe parses, and the small ones train."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import people
+
+from benchmarks.papers.experiments import EXPERIMENTS, METHODS, Run
+from lgn_lightning.commands.train import Command
+from lgn_lightning.recipe_book import read_recipe, recipe_paths, summary
+from lgn_lightning.training import quiet_lightning
+
+
+class ParseOnly(Command):
+    def instantiate_classes(self):
+        self.config_init = self.parser.instantiate_classes(self.config)
+
+
+@pytest.mark.parametrize("name", recipe_paths())
+def test_a_recipe_parses(name, lgn):
+    settings = read_recipe(name)
+    flags = ["--config", name] if "data_type" in settings else ["--config", "paper/mnist", "--config", name]
+    if name in ("table", "images"):
+        flags += ["--data.path", "somewhere", "--data.target", "label"]
+    with quiet_lightning():
+        model = ParseOnly("fit", flags).config_init["model"]
+    assert all(model.hparams[key] == value for key, value in settings.get("model", {}).items() if key != "layers")
+    assert f"{name}  " in lgn("recipes")
+    assert summary(recipe_paths()[name])[0].isalpha()
+
+
+def test_every_experiment_and_method_has_its_recipe():
+    assert {f"paper/{name}" for name in EXPERIMENTS} | {f"method/{name}" for name in METHODS} <= recipe_paths().keys()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_trains_on_made_up_monks(method, lgn, tmp_path):
+    rows = np.random.default_rng(0).integers(1, 3, (40, 6))
+    (tmp_path / "monks").mkdir()
+    for name in ("monks-1.train", "monks-1.test"):
+        (tmp_path / "monks" / name).write_text(
+            "".join(f" {row[0] - 1} {' '.join(map(str, row))} data_{i}\n" for i, row in enumerate(rows))
+        )
+    lgn("fit", *Run("monk-1", method, 0).arguments(tmp_path), "--trainer.max_steps", 5, "--out", tmp_path)
+    report = json.loads((tmp_path / ("" if method == "mlp" else "model") / "metrics.json").read_text())
+    assert report["test"]["samples"] == 40
+    assert report["recipe"]["model"].items() >= read_recipe(f"method/{method}").get("model", {}).items()
+
+
+@pytest.mark.parametrize(
+    "flags", [["mnist/fast"], ["paper/mnist-small", "--config", "paper/grey"], ["paper/cifar10-small"]], ids=str
+)
+def test_an_image_recipe_trains_on_made_up_pictures(flags, lgn, tmp_path):
+    for index in range(24):
+        (tmp_path / "pictures" / str(index % 2)).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (28, 28), 200 * (index % 2)).save(tmp_path / "pictures" / str(index % 2) / f"{index}.png")
+    assert "of 3," in lgn(
+        "fit", "--config", *flags, "--data.path", tmp_path / "pictures", "--trainer.max_steps", 3, "--out", tmp_path
+    )
+
+
+def test_the_table_recipe_needs_no_tuning(lgn, tmp_path):
+    people(2000).to_csv(tmp_path / "people.csv", index=False)
+    lgn("fit", "--config", "table", "--data.path", tmp_path / "people.csv", "--data.target", "label", "--out", tmp_path)
+    assert json.loads((tmp_path / "model" / "metrics.json").read_text())["test"]["accuracy"] > 0.97
