@@ -98,7 +98,7 @@ class TableSource:
             raise ValueError(f"{self.name} has {count} columns, and {len(names)} names were given")
         return list(names)
 
-    def _text_chunks(self, path: Path) -> Iterator[pa.Table]:
+    def _text_chunks(self, path: Path, **overrides: Any) -> Iterator[pa.Table]:
         import duckdb
 
         # The header is found below: a title that a spreadsheet padded with separators would pass for one here.
@@ -110,6 +110,7 @@ class TableSource:
         }
         if self._format.separator:
             options["delim"] = "\t" if self._format.separator == r"\t" else self._format.separator
+        options |= overrides
         arguments = "".join(f", {name} = ${name}" for name in options)
         options["path"] = glob.escape(str(path.resolve()))
         names = None
@@ -126,6 +127,10 @@ class TableSource:
                 query = f"SELECT * FROM read_csv($path{arguments}, hive_partitioning = false)"
                 for batch in connection.sql(query, params=options).to_arrow_reader(CHUNK_ROWS):
                     chunk = _without_empty_rows(pa.Table.from_batches([batch]))
+                    unsplit = names is None and chunk.num_columns == 1 and len(chunk) and "delim" not in options
+                    if unsplit and (separator := self._overlooked_separator(chunk.column(0))):
+                        yield from self._text_chunks(path, delim=separator, null_padding=True)
+                        return
                     if names is None and len(chunk):
                         names, chunk = self._take_header(chunk)
                     if names:
@@ -133,12 +138,11 @@ class TableSource:
         except (duckdb.Error, OSError) as error:
             reason = " ".join(str(error).split("Possible ")[0].split())[:400]
             raise ValueError(
-                f"cannot read {self.name} as a table; its `separator` or `encoding` may need stating. {reason}"
+                f"cannot read {self.name} as a table. State its `separator` or `encoding`, and see that all its lines "
+                f"end alike. {reason}"
             ) from error
 
     def _take_header(self, chunk: pa.Table) -> tuple[list[str], pa.Table]:
-        if chunk.num_columns == 1 and not self._format.separator:
-            self._check_not_ragged(chunk.column(0))
         if not self._format.header or self._format.columns:
             return self._names(chunk.num_columns), chunk.slice(int(self._format.header))
         rows = [[(cell or "").strip() for cell in row.values()] for row in chunk.slice(0, 50).to_pylist()]
@@ -147,8 +151,8 @@ class TableSource:
         start = next(index for index, count in enumerate(filled) if 2 * count > max(filled))
         return [name or f"column{index}" for index, name in enumerate(rows[start])], chunk.slice(start + 1)
 
-    def _check_not_ragged(self, lines: pa.ChunkedArray) -> None:
-        """DuckDB reads a file as one column where no separator gives all its rows the same length."""
+    def _overlooked_separator(self, lines: pa.ChunkedArray) -> str | None:
+        """DuckDB reads a file as one column if its rows differ in length, even where the odd ones are only spaces."""
         for separator in ",;\t":
             counts = pc.count_substring(lines, separator).to_numpy()
             usual = np.bincount(counts).argmax()
@@ -157,6 +161,9 @@ class TableSource:
                     f"the rows of {self.name} differ in length: most have {usual + 1} cells, "
                     f"but not {listing(lines.take(odd[:3]).to_pylist())}"
                 )
+            if usual:
+                return separator
+        return None
 
 
 def _without_empty_rows(chunk: pa.Table) -> pa.Table:

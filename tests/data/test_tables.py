@@ -1,6 +1,7 @@
 """Tables as people save them give the model and the predictions of clean ones."""
 
 import io
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,8 @@ SAVED = {
     "a padded title": "Customers,,,,\nExported,2026,,,\n,,,,\n" + CLEAN,
     "empty rows": CLEAN.replace("no\n", "no\n\n,,,,\n", 9) + "\n\n",
     "a separator at each line's end": CLEAN.replace("\n", ",\n"),
+    "a line of spaces": CLEAN.replace("no\n", "no\n   \n", 1),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "header in capitals": FRAME.rename(columns=str.upper).to_csv(index=False),
     "question marks": FRAME.to_csv(index=False, na_rep="?"),
     "N/A": FRAME.to_csv(index=False, na_rep="N/A"),

@@ -1,6 +1,7 @@
 """The meaning of cells as people write them: numbers, dates, categories and gaps."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -210,10 +211,10 @@ def looks_like_date(text: str) -> bool:
 
 
 def loose_spelling(text: str) -> str:
-    """The same for texts that differ in letter case or spacing, and for 1, 01, 1.0 and 1,0."""
+    """The same for texts that differ in letter case, spacing or Unicode form, and for 1, 01, 1.0 and 1,0."""
     if re.fullmatch(r"[+-]?[0-9]{1,25}([.,][0-9]{1,25})?", text):
         return str(Decimal(text.replace(",", ".")).normalize())
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

@@ -1,5 +1,6 @@
 """Tables from Python, as Arrow tables whose columns are found by name."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def to_column(values: Any) -> pa.Array:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 def find_column(names: Sequence[str], wanted: str) -> int | None:
