@@ -52,7 +52,7 @@ class Twin(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = x.t()
         for layer in self.layers:
-            x = twin.dense(x, twin.choose(layer.weight, layer.table, None, None), layer.wires, 1.0, False)
+            x = twin.dense(x, twin.choose(layer.weight, layer.table), layer.wires, 1.0, False)
         return twin.group_sum(x, CLASSES, 1 / TAU)
 
 

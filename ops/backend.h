@@ -4,6 +4,7 @@
 
 #include <torch/csrc/stable/tensor.h>
 
+#include <cmath>
 #include <initializer_list>
 
 #include "gate_algebra.h"
@@ -50,8 +51,11 @@ struct Choice {
   int64_t gates;
   int terms;
   const float *logits, *table;
-  const float* noise_scale;  // this and the seed are null under the softmax sampler
+  const float *beta, *beta_factor;  // these and the seed are null under the softmax sampler
   const int64_t* seed;
+
+  LGN_INLINE float noise_scale() const { return fabsf(*beta) * *beta_factor; }
+  LGN_INLINE float noise_scale_slope() const { return *beta > 0 ? *beta_factor : *beta < 0 ? -*beta_factor : 0; }
 };
 
 struct Dense {
@@ -98,8 +102,8 @@ struct Inference {
 Tensor allocate(const Tensor& like, std::initializer_list<int64_t> sizes, ScalarType type);
 
 void choose(const Choice&, float* coefficients);
-// `grad_noise_scale` gets one partial sum per 16 gates.
-void choose_backward(const Choice&, const float* grad_coefficients, float* grad_logits, float* grad_noise_scale);
+// `grad_beta` gets one partial sum per 16 gates.
+void choose_backward(const Choice&, const float* grad_coefficients, float* grad_logits, float* grad_beta);
 void dense_forward(const Dense&, bool discrete, void* y);
 void dense_backward(const Tensor& like, const Dense&, const DenseGradients&);
 // Scores and their gradient are [batch, groups].

@@ -49,32 +49,33 @@ const void* activations(const Tensor& x, int64_t batch) {
   return data<void>(x, "x", x.scalar_type(), {kAny, length}, device_of(x));
 }
 
-Choice describe_choice(const Tensor& logits, const Tensor& table, const OptionalTensor& noise_scale,
-                       const OptionalTensor& seed) {
-  STD_TORCH_CHECK(noise_scale.has_value() == seed.has_value(), "noise needs both a scale and a seed");
+Choice describe_choice(const Tensor& logits, const Tensor& table, const OptionalTensor& beta,
+                       const OptionalTensor& beta_factor, const OptionalTensor& seed) {
+  STD_TORCH_CHECK(!seed || (beta && beta_factor), "noise needs beta and its factor");
   const int device = device_of(logits);
   return {device, logits.size(0), terms_of(table),
           data<float>(logits, "logits", ScalarType::Float, {kAny, 16}, device),
           data<float>(table, "table", ScalarType::Float, {16, kAny}, device),
-          seed ? data<float>(*noise_scale, "noise_scale", ScalarType::Float, {}, device) : nullptr,
+          seed ? data<float>(*beta, "beta", ScalarType::Float, {}, device) : nullptr,
+          seed ? data<float>(*beta_factor, "beta_factor", ScalarType::Float, {}, device) : nullptr,
           seed ? data<int64_t>(*seed, "seed", ScalarType::Long, {}, device) : nullptr};
 }
 
-Tensor choose_op(Tensor logits, Tensor table, OptionalTensor noise_scale, OptionalTensor seed) {
-  const Choice choice = describe_choice(logits, table, noise_scale, seed);
+Tensor choose_op(Tensor logits, Tensor table, OptionalTensor beta, OptionalTensor beta_factor, OptionalTensor seed) {
+  const Choice choice = describe_choice(logits, table, beta, beta_factor, seed);
   Tensor coefficients = allocate(logits, {choice.gates, choice.terms}, ScalarType::Float);
   choose(choice, out<float>(coefficients));
   return coefficients;
 }
 
-std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor table, OptionalTensor noise_scale,
-                                              OptionalTensor seed) {
-  const Choice choice = describe_choice(logits, table, noise_scale, seed);
+std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor table, OptionalTensor beta,
+                                              OptionalTensor beta_factor, OptionalTensor seed) {
+  const Choice choice = describe_choice(logits, table, beta, beta_factor, seed);
   Tensor grad_logits = allocate(logits, {choice.gates, 16}, ScalarType::Float);
-  Tensor grad_scale = allocate(logits, {seed ? (choice.gates + 15) / 16 : 0}, ScalarType::Float);
+  Tensor grad_beta = allocate(logits, {seed ? (choice.gates + 15) / 16 : 0}, ScalarType::Float);
   choose_backward(choice, data<float>(grad, "grad", ScalarType::Float, {choice.gates, choice.terms}, choice.device),
-                  out<float>(grad_logits), out<float>(grad_scale));
-  return {grad_logits, grad_scale};
+                  out<float>(grad_logits), out<float>(grad_beta));
+  return {grad_logits, grad_beta};
 }
 
 Dense describe_dense(const Tensor& x, int64_t batch, const Tensor& coefficients, const Tensor& route) {
@@ -158,8 +159,8 @@ std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tenso
 #define LGN_IMPLEMENT(name, key) STABLE_TORCH_LIBRARY_IMPL(name, key, m)
 
 LGN_DEFINE(LGN_LIBRARY) {
-  m.def("choose(Tensor logits, Tensor table, Tensor? noise_scale, Tensor? seed) -> Tensor");
-  m.def("choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? noise_scale, Tensor? seed)"
+  m.def("choose(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor");
+  m.def("choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
         " -> (Tensor, Tensor)");
   m.def("dense(Tensor x, int batch, Tensor coefficients, Tensor route, bool discrete) -> Tensor");
   m.def("dense_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x, float x_factor)"

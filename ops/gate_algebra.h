@@ -1,12 +1,17 @@
 // A mixture of gates is a few coefficients times a basis. lgn_lightning/gates.py lists the coefficients.
 //
-// A basis gives the mixture's value, its slope in a, and its "moments": sums over the batch from which the
-// coefficients' gradient follows. The slope in b is the slope in a of the mirrored gate, whose inputs are swapped.
+// A basis gives the mixture's value, its slopes, and its "moments": sums over the batch from which the
+// coefficients' gradient follows.
 #pragma once
 
 #include "lanes.h"
 
 namespace lgn {
+
+template <class V>
+struct Slopes {
+  V a, b;
+};
 
 // 1, a, b, ab
 struct Product {
@@ -16,7 +21,7 @@ struct Product {
   static LGN_INLINE V value(const float* c, V a, V b) { return (c[0] + c[2] * b) + (c[1] + c[3] * b) * a; }
 
   template <class V>
-  static LGN_INLINE V slope(const float* c, V, V b) { return c[1] + c[3] * b; }
+  static LGN_INLINE Slopes<V> slopes(const float* c, V a, V b) { return {c[1] + c[3] * b, c[2] + c[3] * a}; }
 
   template <class V>
   static LGN_INLINE void add_moments(V* m, V grad, V a, V b) {
@@ -47,8 +52,9 @@ struct Kinked {
   }
 
   template <class V>
-  static LGN_INLINE V slope(const float* c, V a, V b) {
-    return c[1] + kink_slope(a + b - 1.0f, c[3], c[4]) + kink_slope(a - b, c[5], c[6]);
+  static LGN_INLINE Slopes<V> slopes(const float* c, V a, V b) {
+    const V along_s = kink_slope(a + b - 1.0f, c[3], c[4]), along_d = kink_slope(a - b, c[5], c[6]);
+    return {c[1] + along_s + along_d, c[2] + along_s - along_d};
   }
 
   template <class V>

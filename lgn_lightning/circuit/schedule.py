@@ -16,7 +16,7 @@ import torch
 from ..kernels.engine import CLOSE, COUNT, Program
 from .netlist import Netlist
 
-_VOTES_PER_BATCH = 64
+_VOTES_PER_BATCH = 128
 _INNER_XOR, _OUTER_XOR = 3, 5
 
 

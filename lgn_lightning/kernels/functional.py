@@ -1,7 +1,7 @@
 """What the layers call: the fused op where there is one, and its twin otherwise. Activations are [wires, batch]."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,13 +17,22 @@ def has_kernels(device: torch.device) -> bool:
     return library(device.type) is not None
 
 
-def choose(logits: Tensor, table: Tensor, noise_scale: Tensor | None = None, seed: Tensor | None = None) -> Tensor:
-    """[gates, terms] coefficients: of the softmax mixture, or with noise, of one sampled gate (straight-through)."""
-    if logits.dtype == torch.float64:
-        return twin.choose(logits, table, noise_scale, seed)
-    if logits.dtype != torch.float32:
-        logits, table, noise_scale = logits.float(), table.float(), None if noise_scale is None else noise_scale.float()
-    return (ops.choose if has_kernels(logits.device) else twin.choose)(logits, table, noise_scale, seed)
+class Choice(NamedTuple):
+    """What picks a layer's gates in one pass. Without the last three, it is the softmax mixture."""
+
+    logits: Tensor
+    table: Tensor
+    beta: Tensor | None = None
+    beta_factor: Tensor | None = None
+    seed: Tensor | None = None
+
+
+def choose(choice: Choice) -> Tensor:
+    """[gates, terms] coefficients: of the softmax mixture, or of one sampled gate (straight-through)."""
+    if choice.logits.dtype == torch.float64:
+        return twin.choose(*choice)
+    logits, table, beta, factor = (None if part is None else part.float() for part in choice[:4])
+    return (ops.choose if has_kernels(choice.logits.device) else twin.choose)(logits, table, beta, factor, choice.seed)
 
 
 def dense(x: Tensor, coefficients: Tensor, wires: Tensor, grad_factor: float = 1.0, discrete: bool = False) -> Tensor:
@@ -40,41 +49,58 @@ def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
     return twin.group_sum(x, groups, scale)
 
 
-def packed_stack(
-    bits: Tensor,
-    coefficients: Sequence[Tensor],
-    wires: Sequence[Tensor],
-    grad_factors: Sequence[float],
-    groups: int,
-    scale: float,
-) -> Tensor:
-    """Layers of pure gates on bool input, then `group_sum`. Only bits are kept for the backward pass."""
-    if coefficients[0].dtype == torch.float32 and has_kernels(bits.device):
-        return _PackedStack.apply(bits, tuple(grad_factors), groups, scale, *coefficients, *wires)
-    x = bits.to(coefficients[0].dtype)
-    for layer in zip(coefficients, wires, grad_factors, strict=True):
-        x = dense(x, *layer)
+def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float) -> Tensor:
+    """`dense` of `choose`."""
+    if x.dtype in _FUSED_TYPES and _is_fused(choice):
+        return _Layers.apply(x.contiguous(), (grad_factor,), None, wires, *choice)
+    return dense(x, choose(choice), wires, grad_factor)
+
+
+def packed_stack(bits: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int, scale: float) -> Tensor:
+    """Sampled layers on bool input, then `group_sum`. Only bits are kept for the backward pass."""
+    if all(_is_fused(choice) for choice, _, _ in layers):
+        tensors = [tensor for choice, wires, _ in layers for tensor in (wires, *choice)]
+        return _Layers.apply(bits, tuple(factor for _, _, factor in layers), (groups, scale), *tensors)
+    x = bits.to(layers[0][0].logits.dtype)
+    for arguments in layers:
+        x = layer(x, *arguments)
     return group_sum(x, groups, scale)
 
 
-class _PackedStack(torch.autograd.Function):
-    """One function for the whole stack, because autograd cannot carry a gradient on packed words."""
+def _is_fused(choice: Choice) -> bool:
+    return choice.logits.dtype == torch.float32 and has_kernels(choice.logits.device)
+
+
+class _Layers(torch.autograd.Function):
+    """Layers as one node of the graph, each given as its wires and its `Choice`.
+
+    That halves a layer's Python overhead. With a `head`, the activations are packed bits, on which autograd could not
+    carry a gradient from node to node.
+    """
 
     @staticmethod
-    def forward(ctx: Any, bits: Tensor, factors: tuple[float, ...], groups: int, scale: float, *tensors: Tensor) -> Any:
-        depth, batch = len(factors), bits.shape[1]
-        packed = [ops.pack(bits)]
-        for index in range(depth):
-            packed.append(ops.dense(packed[-1], batch, tensors[index], tensors[depth + index], 1.0, False))
-        ctx.save_for_backward(*packed[:-1], *tensors)
-        ctx.factors, ctx.size, ctx.scale = factors, packed[-1].shape[0] // groups, scale
-        return ops.group_sum(packed[-1], batch, groups, scale)
+    def forward(
+        ctx: Any, x: Tensor, factors: tuple[float, ...], head: tuple[int, float] | None, *tensors: Any
+    ) -> Tensor:
+        batch, saved = x.shape[1], []
+        x = ops.pack(x) if head else x
+        for index in range(len(factors)):
+            wires, *choice = tensors[6 * index : 6 * index + 6]
+            coefficients = ops.choose(*choice)
+            saved += [x, coefficients, wires, *choice]
+            x = ops.dense(x, batch, coefficients, wires, 1.0, False)
+        ctx.save_for_backward(*saved)
+        ctx.factors, ctx.head = factors, (x.shape[0] // head[0], head[1]) if head else None
+        return ops.group_sum(x, batch, *head) if head else x
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        depth, saved = len(ctx.factors), ctx.saved_tensors
-        grad = ops.group_sum_backward(grad, ctx.size, ctx.scale, False)
-        by_layer = [None] * depth
-        for index in reversed(range(depth)):
-            grad, by_layer[index] = ops.dense_backward(grad, *saved[index::depth], ctx.factors[index], index > 0)
-        return None, None, None, None, *by_layer, *[None] * depth
+        ops.refuse_second_derivative()
+        saved, gradients = ctx.saved_tensors, []  # type: ignore[var-annotated]
+        grad = ops.group_sum_backward(grad, *ctx.head, False) if ctx.head else grad
+        for index in reversed(range(len(ctx.factors))):
+            x, coefficients, wires, *choice = saved[8 * index : 8 * index + 8]
+            need_x = index > 0 or ctx.needs_input_grad[0]
+            grad, grad_coefficients = ops.dense_backward(grad, x, coefficients, wires, ctx.factors[index], need_x)
+            gradients = [None, *ops.choice_gradient(grad_coefficients, *choice), *gradients]
+        return grad if ctx.needs_input_grad[0] else None, None, None, *gradients

@@ -12,6 +12,11 @@ from .routes import route
 _library = torch.library.Library("lgn", "DEF")
 
 
+def refuse_second_derivative() -> None:
+    if torch.is_grad_enabled():
+        raise RuntimeError("the fused kernels have no second derivative; in float64 their twins run, which do")
+
+
 class Op:
     """A registered op with a short cut for eager calls on plain tensors.
 
@@ -23,7 +28,8 @@ class Op:
         _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
         _library.impl(name, implementation, "CompositeExplicitAutograd")
         torch.library.register_fake(f"lgn::{name}", fake, lib=_library)
-        self.registered, self._eager = getattr(torch.ops.lgn, name).default, implementation
+        self.registered = getattr(torch.ops.lgn, name).default
+        self._plain = self._eager = implementation
 
     def register_autograd(self, save: Callable[..., None], gradient: Callable[..., Any]) -> None:
         torch.library.register_autograd(self.registered, gradient, setup_context=save, lib=_library)
@@ -35,8 +41,7 @@ class Op:
             return output
 
         def backward(ctx: Any, grad: Tensor) -> Any:
-            if torch.is_grad_enabled():
-                raise RuntimeError("the fused kernels have no second derivative; in float64 their twins run, which do")
+            refuse_second_derivative()
             return gradient(ctx, grad)
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
@@ -46,7 +51,7 @@ class Op:
     def __call__(self, *inputs: Any) -> Any:
         if torch.compiler.is_compiling() or type(inputs[0]) not in (Tensor, torch.nn.Parameter):
             return self.registered(*inputs)
-        return self._eager(*inputs)
+        return self._eager(*inputs) if torch.is_grad_enabled() else self._plain(*inputs)
 
 
 def _op(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Op]:
@@ -65,22 +70,22 @@ def _gradient_type(x: Tensor) -> torch.dtype:
 
 
 @_op(
-    "(Tensor logits, Tensor table, Tensor? noise_scale, Tensor? seed) -> Tensor",
+    "(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor",
     lambda logits, table, *_: logits.new_empty(logits.shape[0], table.shape[1]),
 )
-def choose(logits: Tensor, table: Tensor, noise_scale: Tensor | None, seed: Tensor | None) -> Tensor:
-    return _native(logits).choose.default(logits.contiguous(), table, noise_scale, seed)
+def choose(logits: Tensor, table: Tensor, *noise: Tensor | None) -> Tensor:
+    return _native(logits).choose.default(logits.contiguous(), table, *noise)
 
 
 @_op(
-    "(Tensor grad, Tensor logits, Tensor table, Tensor? noise_scale, Tensor? seed) -> (Tensor, Tensor)",
-    lambda grad, logits, table, scale, seed: (
+    "(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> (Tensor, Tensor)",
+    lambda grad, logits, table, beta, beta_factor, seed: (
         logits.new_empty(logits.shape),
         logits.new_empty(0 if seed is None else (logits.shape[0] + 15) // 16),
     ),
 )
-def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, scale: Tensor | None, seed: Tensor | None) -> Any:
-    return _native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, scale, seed)
+def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, *noise: Tensor | None) -> Any:
+    return _native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *noise)
 
 
 @_op(
@@ -136,9 +141,10 @@ def _save_choice(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
-def _choice_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    grad_logits, partial_sums = choose_backward(grad, *ctx.saved_tensors)
-    return grad_logits, None, partial_sums.sum() if partial_sums.numel() else None, None
+def choice_gradient(grad: Tensor, *inputs: Tensor | None) -> tuple[Tensor | None, ...]:
+    """One gradient for each input of `choose`."""
+    grad_logits, partial_sums = choose_backward(grad, *inputs)
+    return grad_logits, None, None if inputs[-1] is None else partial_sums.sum(), None, None
 
 
 def _save_dense(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -163,6 +169,6 @@ def _groups_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return group_sum_backward(grad, *ctx.arguments), None, None, None
 
 
-choose.register_autograd(_save_choice, _choice_gradient)
+choose.register_autograd(_save_choice, lambda ctx, grad: choice_gradient(grad, *ctx.saved_tensors))
 dense.register_autograd(_save_dense, _dense_gradient)
 group_sum.register_autograd(_save_groups, _groups_gradient)

@@ -23,12 +23,19 @@ def gumbel_noise(seed: Tensor, gates: int, dtype: torch.dtype) -> Tensor:
     return -(-(((bits >> 9).to(dtype) + 0.5) / 2**23).log()).log()
 
 
-def choose(logits: Tensor, table: Tensor, noise_scale: Tensor | None, seed: Tensor | None) -> Tensor:
+def choose(
+    logits: Tensor,
+    table: Tensor,
+    beta: Tensor | None = None,
+    beta_factor: Tensor | None = None,
+    seed: Tensor | None = None,
+) -> Tensor:
     with torch.autocast(logits.device.type, enabled=False):
         table = table.to(logits.dtype)
-        if noise_scale is None or seed is None:
+        if beta is None or beta_factor is None or seed is None:
             return logits.softmax(1) @ table
-        scores = torch.nn.functional.normalize(logits) + noise_scale * gumbel_noise(seed, len(logits), logits.dtype)
+        noise = gumbel_noise(seed, len(logits), logits.dtype)
+        scores = torch.nn.functional.normalize(logits) + beta.abs() * beta_factor * noise
         soft = scores.softmax(1) @ table
         return table[scores.argmax(1)] + (soft - soft.detach())
 

@@ -33,7 +33,10 @@ def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_roun
 def to_feature_major(x: Tensor, dtype: torch.dtype) -> Tensor:
     """A view where `x` came from one of our layers, and one copy otherwise."""
     rows = (x if x.ndim == 2 else x.reshape(-1, x.shape[-1])).t()
-    return rows if rows.dtype == dtype else _convert(rows.contiguous(), dtype)
+    if not rows.is_contiguous():
+        # With a third dimension, torch copies on all threads, and skips its slow path for matrices.
+        rows = rows[None].contiguous()[0]
+    return rows if rows.dtype == dtype else _convert(rows, dtype)
 
 
 def _convert(x: Tensor, dtype: torch.dtype) -> Tensor:

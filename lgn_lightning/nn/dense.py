@@ -53,7 +53,10 @@ class LogicLayer(GateLayer):
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
         rows = to_feature_major(x, activation_type(x, self.weight.dtype, self.training))
-        y = functional.dense(rows, self.coefficients(), self.wires, self.grad_factor, not self.training)
+        if self.training:
+            y = functional.layer(rows, self.choice(), self.wires, self.grad_factor)
+        else:
+            y = functional.dense(rows, self.discrete_coefficients(), self.wires, discrete=True)
         return with_leading_shape(y.t(), x)
 
     def to_stages(self) -> list[Stage]:

@@ -60,15 +60,16 @@ class GateLayer(nn.Module):
             logits = nn.functional.normalize(logits) / self.noise_scale().clamp(min=1e-12)
         return logits.softmax(1)
 
-    def coefficients(self) -> Tensor:
-        """[gates, terms] for one forward pass: mixed or sampled in train(), the chosen gates in eval()."""
-        if not self.training:
-            return self.discrete_table[self.chosen_gates()].float()
+    def choice(self) -> functional.Choice:
+        """What picks the gates of one training pass. Under the gumbel sampler, each call draws new noise."""
         if self.sampler == "softmax":
-            return functional.choose(self.weight, self.table)
+            return functional.Choice(self.weight, self.table)
         # Drawn from torch's generator, so that manual_seed, activation checkpoints and CUDA graphs govern the noise.
         seed = torch.randint(2**62, (), device=self.weight.device)
-        return functional.choose(self.weight, self.table, self.noise_scale(), seed)
+        return functional.Choice(self.weight, self.table, self.beta, self.beta_factor, seed)
+
+    def discrete_coefficients(self) -> Tensor:
+        return self.discrete_table[self.chosen_gates()].float()
 
     def settings(self) -> dict[str, Any]:
         """The arguments that build a layer like this one."""

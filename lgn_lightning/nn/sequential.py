@@ -45,12 +45,6 @@ def _run_packed(x: Tensor, layers: list[Any], head: Any) -> Tensor:
             raise ValueError(f"LogicLayer takes [..., {layer.in_features}]; the layer before it gives {width}")
         width = layer.out_features
     check_groups(width, head.classes)
-    scores = functional.packed_stack(
-        to_feature_major(x, torch.bool),
-        [layer.coefficients() for layer in layers],
-        [layer.wires for layer in layers],
-        [layer.grad_factor for layer in layers],
-        head.classes,
-        1 / head.tau,
-    )
+    parts = [(layer.choice(), layer.wires, layer.grad_factor) for layer in layers]
+    scores = functional.packed_stack(to_feature_major(x, torch.bool), parts, head.classes, 1 / head.tau)
     return with_leading_shape(scores, x)

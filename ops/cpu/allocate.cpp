@@ -15,7 +15,7 @@
 namespace lgn {
 namespace {
 
-constexpr size_t kSmallestPooled = 128 << 10, kHugePage = 2 << 20;
+constexpr size_t kSmallestPooled = 32 << 10, kHugePage = 2 << 20;
 
 class Pool {
  public:

@@ -67,7 +67,7 @@ void choose(const Choice& choice, float* coefficients) {
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       float* rows = coefficients + first * terms;
       if (choice.seed) {
-        const Unsigneds chosen = sample_gate(logits, noise, *choice.noise_scale);
+        const Unsigneds chosen = sample_gate(logits, noise, choice.noise_scale());
         for (int gate = 0; gate < gates; ++gate)
           memcpy(rows + gate * terms, choice.table + chosen[gate] * terms, sizeof(float) * terms);
       } else {
@@ -80,17 +80,18 @@ void choose(const Choice& choice, float* coefficients) {
 }
 
 void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits,
-                     float* grad_noise_scale) {
+                     float* grad_beta) {
   with_basis(choice.terms, [&](auto basis) {
     constexpr int terms = decltype(basis)::kTerms;
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       Floats grad[terms];
       load_tile<terms>(grad_coefficients + first * terms, gates, grad);
       if (choice.seed) {
-        const Floats by_gate = sample_gate_backward<terms>(logits, noise, *choice.noise_scale, choice.table, grad);
+        const Floats by_gate = sample_gate_backward<terms>(logits, noise, choice.noise_scale(), choice.table, grad);
         float sum;
         sum_lanes<1>(&by_gate, &sum);
-        grad_noise_scale[first / 16] = first % 16 ? grad_noise_scale[first / 16] + sum : sum;
+        sum *= choice.noise_scale_slope();
+        grad_beta[first / 16] = first % 16 ? grad_beta[first / 16] + sum : sum;
       } else {
         mix_gates_backward<terms>(logits, choice.table, grad);
       }

@@ -43,6 +43,8 @@ void forward_packed(const Dense& layer, void* output) {
   const Rows<Packed> x(layer.x, layer.batch), y(output, layer.batch);
   in_parallel(layer.gates, 16 + y.length, [=](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
+      const GateWires soon = layer.route.wires[std::min(index + 4 * kAhead, end - 1)];
+      x.prefetch(soon.a), x.prefetch(soon.b);
       const PackedGate<Basis> gate(layer.coefficients + index * Basis::kTerms);
       const Packed *a = x[layer.route.wires[index].a], *b = x[layer.route.wires[index].b];
       int64_t word = 0;
@@ -79,22 +81,6 @@ void backward_to_coefficients(const Dense& layer, const DenseGradients& gradient
   });
 }
 
-// One use of an input: the gate as seen from that input, its other input, and its output's gradient.
-template <class Basis, class Element>
-struct Reader {
-  Gate<Basis> gate;
-  const Element* other;
-  const GradientOf<Element>* grad;
-
-  // The input's gradient from this gate. With `moments`, also sums those.
-  template <class V, class Fresh>
-  LGN_INLINE V pull(V own, int64_t at, Fresh fresh, V* moments) const {
-    const V g = load<V>(grad, at), b = load<V>(other, at);
-    if (moments) Basis::add_moments(moments, fresh(g), own, b);
-    return g * Basis::slope(gate.c, own, b);
-  }
-};
-
 // Each input gathers its gradient from the gates that use it. The arguments are copies, which no store can alias.
 template <class Basis, class Element, class V>
 __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients, float* by_visit,
@@ -103,52 +89,53 @@ __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gr
   const Rows<GradientOf<Element>> grad_y(gradients.y, layer.batch);
   const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
   const Route route = layer.route;
-  const auto prefetch = [&](int64_t use) __attribute__((always_inline)) {
-    const Use soon = route.uses[std::min(use + 2 * kAhead, 2 * layer.gates - 1)];
-    grad_y.prefetch(soon.gate_and_side >> 1), x.prefetch(soon.other_input);
-    __builtin_prefetch(layer.coefficients + int64_t(soon.gate_and_side >> 1) * Basis::kTerms);
-  };
-  const auto reader = [&](Use use) __attribute__((always_inline)) {
-    const int64_t gate = use.gate_and_side >> 1;
-    return Reader<Basis, Element>{{layer.coefficients, gate, use.gate_and_side & 1}, x[use.other_input], grad_y[gate]};
-  };
-  const auto finish = [&](Use use, const V* moments) __attribute__((always_inline)) {
-    finish_moments<Basis>(moments, use.gate_and_side & 1, by_visit + int64_t(use.visit) * Basis::kTerms);
-  };
+  const float factor = gradients.x_factor;
   std::vector<V> sums(layer.batch / Lanes<V>::count + 1);
   V* const sum = sums.data();
+  int32_t carried = -1;  // the use whose share of the gradient is in `sum` already
 
   for (int64_t i = begin; i < end; ++i) {
-    const int64_t input = route.input_visits[i].input, first = route.input_visits[i].first_use;
-    const int64_t count = route.input_visits[i + 1].first_use - first;
-    const Use* uses = route.uses + first;
+    const int64_t input = route.input_visits[i].input, stop = route.input_visits[i + 1].first_use;
+    int64_t u = route.input_visits[i].first_use;
     const Element* own = x[input];
     grad_x.prefetch(route.input_visits[std::min(i + kAhead, end - 1)].input);
-    if (__builtin_expect(count == 2 && uses[0].visit < 0 && uses[1].visit >= 0, 1)) {
-      // Between layers of equal width nearly every input is such a link: the gate the walk came by, and the next.
-      prefetch(first + 1);
-      const auto behind = reader(uses[0]), ahead = reader(uses[1]);
-      V moments[Basis::kMoments] = {};
-      grad_x.template fill<V>(input, [&](int64_t at, int64_t, auto fresh) __attribute__((always_inline)) {
-        const V a = load<V>(own, at);
-        return gradients.x_factor * (behind.template pull<V>(a, at, fresh, nullptr) + ahead.pull(a, at, fresh, moments));
-      });
-      finish(uses[1], moments);
-      continue;
-    }
-    for (int64_t u = 0; u < count; ++u) {
-      prefetch(first + u);
-      const auto gate = reader(uses[u]);
-      const auto add = [&](V* moments) __attribute__((always_inline)) {
-        along_row<V>(layer.batch, [&](int64_t at, int64_t k, auto fresh) {
-          sum[k] += gate.pull(load<V>(own, at), at, fresh, moments);
+    if (u < stop && route.uses[u].gate_and_side == carried) ++u;
+    else std::fill(sums.begin(), sums.end(), V{});
+    carried = -1;
+
+    for (; u < stop; ++u) {
+      const Use use = route.uses[u], soon = route.uses[std::min(u + 2 * kAhead, 2 * layer.gates - 1)];
+      grad_y.prefetch(soon.gate_and_side >> 1), x.prefetch(soon.other_input);
+      __builtin_prefetch(layer.coefficients + int64_t(soon.gate_and_side >> 1) * Basis::kTerms);
+      const int side = use.gate_and_side & 1;
+      const Gate<Basis> gate(layer.coefficients, use.gate_and_side >> 1, side);
+      const Element* other = x[use.other_input];
+      const auto* grad = grad_y[use.gate_and_side >> 1];
+      if (use.visit < 0) {
+        along_row<V>(layer.batch, [&](int64_t at, int64_t k, auto) {
+          sum[k] += load<V>(grad, at) * Basis::slopes(gate.c, load<V>(own, at), load<V>(other, at)).a;
         });
-      };
+        continue;
+      }
       V moments[Basis::kMoments] = {};
-      if (uses[u].visit < 0) add(nullptr);
-      else add(moments), finish(uses[u], moments);
+      const auto pull = [&](int64_t at, int64_t k, auto fresh, bool carry) __attribute__((always_inline)) {
+        const V g = load<V>(grad, at), a = load<V>(own, at), b = load<V>(other, at);
+        const Slopes<V> slopes = Basis::slopes(gate.c, a, b);
+        Basis::add_moments(moments, fresh(g), a, b);
+        const V total = sum[k] + g * slopes.a;
+        sum[k] = carry ? g * slopes.b : total;
+        return total;
+      };
+      if (u + 1 < stop) {
+        along_row<V>(layer.batch, [&](int64_t at, int64_t k, auto fresh) { pull(at, k, fresh, false); });
+      } else {
+        // The walk usually leaves by an input's last gate. One pass then ends this row, and begins the next.
+        grad_x.template fill<V>(input, [&](int64_t at, int64_t k, auto fresh) { return factor * pull(at, k, fresh, true); });
+        carried = use.gate_and_side ^ 1;
+      }
+      finish_moments<Basis>(moments, side, by_visit + int64_t(use.visit) * Basis::kTerms);
     }
-    grad_x.template fill<V>(input, [&](int64_t, int64_t k, auto) { return gradients.x_factor * std::exchange(sum[k], V{}); });
+    if (carried < 0) grad_x.template fill<V>(input, [&](int64_t, int64_t k, auto) { return factor * sum[k]; });
   }
   grad_x.publish();
 }
@@ -159,9 +146,12 @@ void backward(const Dense& layer, const DenseGradients& gradients, float* by_vis
               [&](int64_t begin, int64_t end) { gather<Basis, Element, V>(layer, gradients, by_visit, begin, end); });
   // Written straight to their gates, these short rows would have threads fighting over cache lines.
   in_parallel(layer.gates, 8, [&](int64_t begin, int64_t end) {
-    for (int64_t gate = begin; gate < end; ++gate)
-      memcpy(gradients.coefficients + gate * Basis::kTerms, by_visit + int64_t(layer.route.wires[gate].visit) * Basis::kTerms,
-             sizeof(float) * Basis::kTerms);
+    const GateWires* const wires = layer.route.wires;
+    float* const by_gate = gradients.coefficients;
+    for (int64_t gate = begin; gate < end; ++gate) {
+      __builtin_prefetch(by_visit + int64_t(wires[std::min(gate + 8 * kAhead, end - 1)].visit) * Basis::kTerms);
+      memcpy(by_gate + gate * Basis::kTerms, by_visit + int64_t(wires[gate].visit) * Basis::kTerms, sizeof(float) * Basis::kTerms);
+    }
   });
 }
 

@@ -5,6 +5,7 @@
 #include "threads.h"
 
 #if defined(__AVX512BW__)
+#include <immintrin.h>
 #define LGN_WORD_BITS 512
 #elif defined(__AVX2__)
 #define LGN_WORD_BITS 256

@@ -7,10 +7,13 @@
 #include <torch/csrc/stable/ops.h>
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <vector>
 
 #include "../backend.h"
+#include "../gate_choice.h"
+#include "threads.h"
 
 namespace lgn {
 namespace {
@@ -71,9 +74,29 @@ Tensor route(Tensor wires, int64_t inputs) {
   return planned;
 }
 
+// Changes when a wire does, or when two swap places.
+int64_t checksum(Tensor wires) {
+  STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.is_contiguous(), "wires must be int64");
+  const uint64_t* wire = static_cast<const uint64_t*>(wires.data_ptr());
+  std::atomic<uint64_t> total{0};
+  in_parallel(wires.numel(), 1, [&](int64_t begin, int64_t end) {
+    uint64_t sum = 0;
+    for (int64_t i = begin; i < end; ++i) sum += wire[i] + uint64_t(uint32_t(wire[i])) * scramble(uint32_t(i));
+    total += sum;
+  });
+  return int64_t(total.load());
+}
+
 }  // namespace
 
-STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) { m.def("route(Tensor wires, int inputs) -> Tensor"); }
-STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) { m.impl("route", TORCH_BOX(&route)); }
+STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) {
+  m.def("route(Tensor wires, int inputs) -> Tensor");
+  m.def("checksum(Tensor wires) -> int");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) {
+  m.impl("route", TORCH_BOX(&route));
+  m.impl("checksum", TORCH_BOX(&checksum));
+}
 
 }  // namespace lgn

@@ -1,4 +1,4 @@
-// The logit path, one thread per gate. The seed and the noise scale are read on the device, so that each replay of
+// The logit path, one thread per gate. The seed and β are read on the device, so that each replay of
 // a CUDA graph sees their current values.
 #include "../gate_choice.h"
 #include "samples.cuh"
@@ -25,7 +25,7 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
   if (choice.seed) {
     float noise[kGates];
     gumbel_noise(*choice.seed, uint32_t(gate), noise);
-    const uint32_t chosen = sample_gate(logits, noise, *choice.noise_scale);
+    const uint32_t chosen = sample_gate(logits, noise, choice.noise_scale());
     LGN_UNROLL
     for (int k = 0; k < Terms; ++k) mixed[k] = choice.table[chosen * Terms + k];
   } else {
@@ -37,7 +37,7 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
 
 template <int Terms, int Count>
 __global__ void choose_backward_kernel(const Choice choice, const float* __restrict__ grad_coefficients,
-                                       float* __restrict__ grad_logits, float* __restrict__ grad_noise_scale) {
+                                       float* __restrict__ grad_logits, float* __restrict__ grad_beta) {
   const int64_t gate = thread_number();
   float grad_scale = 0;
   if (gate < choice.gates) {
@@ -48,7 +48,7 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
     if (choice.seed) {
       float noise[kGates];
       gumbel_noise(*choice.seed, uint32_t(gate), noise);
-      grad_scale = sample_gate_backward<Terms>(logits, noise, *choice.noise_scale, choice.table, grad);
+      grad_scale = sample_gate_backward<Terms>(logits, noise, choice.noise_scale(), choice.table, grad);
     } else {
       mix_gates_backward<Terms>(logits, choice.table, grad);
     }
@@ -62,7 +62,7 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
   }
   if (!choice.seed) return;
   grad_scale = warp_sum<16>(grad_scale);
-  if (gate < choice.gates && gate % 16 == 0) grad_noise_scale[gate / 16] = grad_scale;
+  if (gate < choice.gates && gate % 16 == 0) grad_beta[gate / 16] = grad_scale * choice.noise_scale_slope();
 }
 
 }  // namespace
@@ -75,11 +75,11 @@ void choose(const Choice& choice, float* coefficients) {
   });
 }
 
-void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_noise_scale) {
+void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_beta) {
   with_basis(choice.terms, [&](auto basis) {
     with_count(kGates, choice.logits, nullptr, [&](auto count) {
       launch(choice.device, choice.gates, choose_backward_kernel<decltype(basis)::kTerms, decltype(count)::value>, choice,
-             grad_coefficients, grad_logits, grad_noise_scale);
+             grad_coefficients, grad_logits, grad_beta);
     });
   });
 }

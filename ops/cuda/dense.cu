@@ -74,7 +74,7 @@ __global__ void backward_kernel(const Dense layer, const DenseGradients gradient
       const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, use.gate_and_side >> 1, layer.batch), at);
       const Samples<Count> other(row_of<Element>(layer.x, use.other_input, layer.batch), at);
       LGN_UNROLL
-      for (int i = 0; i < Count; ++i) sum.values[i] += grad.values[i] * Basis::slope(gate.c, own.values[i], other.values[i]);
+      for (int i = 0; i < Count; ++i) sum.values[i] += grad.values[i] * Basis::slopes(gate.c, own.values[i], other.values[i]).a;
     }
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) sum.values[i] *= gradients.x_factor;

@@ -32,21 +32,32 @@ static void lgn_load_one(const lgn_byte_rows *format, const uint8_t *row, uint8_
 #define LGN_INTERLEAVE(a, b, half) __builtin_shuffle(a, b, __extension__(lgn_bytes){LGN_ORDER(half)})
 #endif
 
+/* Sets a bit in each byte of `octet` whose byte in the row is above the cut. */
+typedef uint8_t lgn_row __attribute__((vector_size(LGN_WORD_BYTES), aligned(1), may_alias));
+#if LGN_WORD_BITS == 512 && defined(__AVX512BW__)
+#define LGN_SET_ABOVE(octet, row, cut, bit)                                                                        \
+  (octet = (lgn_bytes)_mm512_mask_add_epi8((__m512i)octet,                                                         \
+                                           _mm512_cmplt_epu8_mask(_mm512_set1_epi8((char)(cut)), _mm512_loadu_si512(row)), \
+                                           (__m512i)octet, _mm512_set1_epi8((char)(1u << (bit)))))
+#else
+#define LGN_SET_ABOVE(octet, row, cut, bit) (octet |= (lgn_bytes)(*(const lgn_row *)(row) > (cut)) & (uint8_t)(1u << (bit)))
+#endif
+
 /* Slices 128 rows of LGN_WORD_BYTES columns into 16 bytes of each column's slot. */
 static void lgn_load_tile(const uint8_t *rows, size_t columns, size_t samples, uint8_t cut, uint8_t *slots,
                           uintptr_t upcoming) {
   lgn_bytes octets[16], next[16];
   size_t i, bit, round, part;
   for (i = 0; i < 16; ++i) {
-    lgn_bytes octet = {0}, row;
-    if (8 * i < samples) {
+    lgn_bytes octet = {0};
+    if (8 * i + 8 <= samples) {
 #pragma GCC unroll 8
       for (bit = 0; bit < 8; ++bit) {
-        const size_t sample = 8 * i + bit;
-        memcpy(&row, rows + (sample < samples ? sample : 0) * columns, sizeof row);
-        __builtin_prefetch((const void *)(upcoming + sample * LGN_WORD_BYTES), 0, 2);
-        octet |= (lgn_bytes)(row > cut) & (uint8_t)(1u << bit);
+        __builtin_prefetch((const void *)(upcoming + (8 * i + bit) * LGN_WORD_BYTES), 0, 2);
+        LGN_SET_ABOVE(octet, rows + (8 * i + bit) * columns, cut, bit);
       }
+    } else {
+      for (bit = 0; 8 * i + bit < samples; ++bit) LGN_SET_ABOVE(octet, rows + (8 * i + bit) * columns, cut, bit);
     }
     octets[i] = octet;
   }

@@ -1,7 +1,7 @@
 /* The circuit interpreter, in C99. The library's engine includes this file, and every exported model.c holds a copy.
  *
  * Define first: lgn_index (the type of a slot number), LGN_WORD_BITS (8, 16, 32, 64, or with GCC and Clang 128, 256,
- * 512), and the functions of <string.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s % 8 of
+ * 512), <string.h>, and under AVX-512 <immintrin.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s % 8 of
  * byte s / 8. Input bit i starts in slot i.
  */
 
@@ -96,22 +96,28 @@ typedef struct {
   uint32_t added;
 } lgn_tally;
 
-static void lgn_carry(lgn_word *planes, lgn_word carry, uint32_t largest) {
-  for (; largest; largest >>= 1, ++planes) {
-    const lgn_word next = *planes & carry;
-    *planes ^= carry;
-    carry = next;
-  }
-}
+/* Adds `carry` to these planes, which never count beyond `largest`. It is a macro because the calling convention for
+ * a vector depends on the instruction set. */
+#define LGN_CARRY(planes, carry, largest)                         \
+  do {                                                            \
+    lgn_word *plane = planes, moving = (lgn_word)(carry), next;   \
+    uint32_t left;                                                \
+    for (left = largest; left; left >>= 1, ++plane) {             \
+      next = *plane & moving;                                     \
+      *plane ^= moving;                                           \
+      moving = next;                                              \
+    }                                                             \
+  } while (0)
 
 /* A carry-save adder: sum + x + y becomes sum + 2 * carry. */
-#define LGN_ADD(carry, sum, x, y)                                  \
-  do {                                                             \
-    const lgn_word first = (lgn_word)(x), second = (lgn_word)(y);  \
-    const lgn_word differ = sum ^ first;                           \
-    carry = (lgn_word)((sum & first) | (differ & second));         \
-    sum = differ ^ second;                                         \
-  } while (0)
+#if LGN_WORD_BITS == 512 && defined(__AVX512F__)
+/* Compilers do not find these two three-input instructions by themselves. */
+#define LGN_TERNARY(x, y, z, table) (lgn_word)_mm512_ternarylogic_epi64((__m512i)(x), (__m512i)(y), (__m512i)(z), table)
+#define LGN_ADD(carry, sum, x, y) (carry = LGN_TERNARY(x, y, sum, 0xe8), sum = LGN_TERNARY(x, y, sum, 0x96))
+#else
+#define LGN_ADD(carry, sum, x, y) \
+  (carry = (lgn_word)((sum & (x)) | ((sum ^ (x)) & (y))), sum = (lgn_word)(sum ^ (x) ^ (y)))
+#endif
 #define LGN_ADD_FOUR(carry, i)                                             \
   LGN_ADD(two_a, ones, slots[at[i]] ^ flip, slots[at[i + 1]] ^ flip);      \
   LGN_ADD(two_b, ones, slots[at[i + 2]] ^ flip, slots[at[i + 3]] ^ flip);  \
@@ -123,17 +129,25 @@ static void lgn_carry(lgn_word *planes, lgn_word carry, uint32_t largest) {
 
 static void lgn_count(lgn_tally *tally, const lgn_word *slots, const lgn_index *at, uint32_t count, int inverted) {
   lgn_word ones = tally->planes[0], twos = tally->planes[1], fours = tally->planes[2], eights = tally->planes[3];
-  lgn_word two_a, two_b, four_a, four_b, eight_a, eight_b, sixteen, flip;
+  lgn_word two_a, two_b, four_a, four_b, eight_a, eight_b, sixteen, late, flip;
   const uint32_t largest = tally->added += count;
+  memset(&late, 0, sizeof late);
   memset(&flip, inverted ? 0xff : 0, sizeof flip);
   for (; count >= 16; count -= 16, at += 16) {
     LGN_ADD_EIGHT(eight_a, 0);
     LGN_ADD_EIGHT(eight_b, 8);
     LGN_ADD(sixteen, eights, eight_a, eight_b);
-    lgn_carry(tally->planes + 4, sixteen, largest >> 4);
+    LGN_CARRY(tally->planes + 4, sixteen, largest >> 4);
   }
+  for (; count >= 2; count -= 2, at += 2) {
+    LGN_ADD(two_a, ones, slots[at[0]] ^ flip, slots[at[1]] ^ flip);
+    four_a = twos & two_a, eight_a = fours & four_a, sixteen = eights & eight_a;
+    twos ^= two_a, fours ^= four_a, eights ^= eight_a;
+    late |= sixteen; /* fewer than 16 more can carry out only once */
+  }
+  LGN_CARRY(tally->planes + 4, late, largest >> 4);
   tally->planes[0] = ones, tally->planes[1] = twos, tally->planes[2] = fours, tally->planes[3] = eights;
-  for (; count; --count) lgn_carry(tally->planes, slots[*at++] ^ flip, largest);
+  if (count) LGN_CARRY(tally->planes, slots[*at] ^ flip, largest);
 }
 
 /* Each sample's count, one bit position of every byte at a time: counts[s % 8][s / 8] is that of sample s. */
@@ -154,13 +168,25 @@ static void lgn_read_tally(const lgn_tally *tally, uint32_t bias, uint32_t count
   }
 }
 
+/* Writes such counts out in the order of the samples. */
+static void lgn_spread(uint32_t counts[8][LGN_WORD_BYTES], size_t samples, uint32_t *to, size_t stride) {
+  size_t byte, bit;
+  for (byte = 0; byte < samples / 8; ++byte, to += 8 * stride) {
+    to[0] = counts[0][byte], to[stride] = counts[1][byte];
+    to[2 * stride] = counts[2][byte], to[3 * stride] = counts[3][byte];
+    to[4 * stride] = counts[4][byte], to[5 * stride] = counts[5][byte];
+    to[6 * stride] = counts[6][byte], to[7 * stride] = counts[7][byte];
+  }
+  for (bit = 0; bit < samples % 8; ++bit) to[bit * stride] = counts[bit][byte];
+}
+
 /* Runs up to LGN_WORD_BITS samples. `votes` is [samples][classes]; either output may be null. */
 static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t samples, uint32_t *votes,
                           uint32_t *winners) {
   const lgn_index *at = program->operands;
   uint32_t counts[8][LGN_WORD_BYTES], most[8][LGN_WORD_BYTES] = {{0}}, best[8][LGN_WORD_BYTES] = {{0}}, current = 0;
   lgn_tally tally;
-  size_t run, sample, bit, byte;
+  size_t run, bit, byte;
   memset(&tally, 0, sizeof tally);
   for (run = 0; run < program->run_count; ++run) {
     const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
@@ -178,11 +204,10 @@ static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t sa
           most[bit][byte] = now > before ? now : before;
         }
       }
-      for (sample = 0; votes && sample < samples; ++sample)
-        votes[sample * program->classes + current] = counts[sample % 8][sample / 8];
+      if (votes) lgn_spread(counts, samples, votes + current, program->classes);
       memset(&tally, 0, sizeof tally);
       ++current;
     }
   }
-  for (sample = 0; winners && sample < samples; ++sample) winners[sample] = best[sample % 8][sample / 8];
+  if (winners) lgn_spread(best, samples, winners, 1);
 }

@@ -13,11 +13,11 @@ def samples(device):
         return torch.rand(*shape, device=device).requires_grad_(grad)
 
     table, wires = torch.tensor(gates.COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
-    noise = (tensor((), grad=True), torch.tensor(7, device=device))
+    noise = (tensor((), grad=True), tensor(()), torch.tensor(7, device=device))
     return [
-        (ops.choose, (tensor(6, 16, grad=True), table, None, None)),
+        (ops.choose, (tensor(6, 16, grad=True), table, None, None, None)),
         (ops.choose, (tensor(6, 16, grad=True), table, *noise)),
-        (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, noise[0].detach(), noise[1])),
+        (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, noise[0].detach(), *noise[1:])),
         (ops.dense, (tensor(5, 20, grad=True), 20, tensor(6, 7, grad=True), wires, 2.0, False)),
         (ops.dense_backward, (tensor(6, 20), tensor(5, 20), tensor(6, 4), wires, 1.0, True)),
         (ops.group_sum, (tensor(6, 20, grad=True), 20, 3, 0.5)),
@@ -74,6 +74,7 @@ def test_edited_wires_take_effect_however_they_are_edited():
     layer, x = LogicLayer(5, 8), torch.rand(3, 5)
     layer(x)
     for edit in (
+        lambda: layer.wires.data.copy_(layer.wires.flip(1)),
         lambda: layer.wires.fill_(1),
         lambda: layer.wires.data.fill_(2),
         lambda: setattr(layer, "wires", layer.wires * 0),

@@ -8,6 +8,7 @@ from support import SAMPLERS, TNORMS
 
 from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
 from lgn_lightning.kernels import functional, twin
+from lgn_lightning.kernels.functional import Choice
 
 FLOAT32, BFLOAT16 = 2**-23, 2**-8
 # inputs, gates, batch
@@ -60,20 +61,25 @@ def test_the_kernels_are_what_runs(device):
 @pytest.mark.parametrize("spread", [1, 30])
 def test_softmax_choice(tnorm, count, spread, device):
     logits, table = spread * torch.randn(count, 16, device=device), table_of(tnorm, device)
-    got = with_gradients(lambda values: functional.choose(values, table), logits)
-    exact = with_gradients(lambda values: twin.choose(values, table, None, None), logits.double())
+    got = with_gradients(lambda values: functional.choose(Choice(values, table)), logits)
+    exact = with_gradients(lambda values: twin.choose(values, table), logits.double())
     for ours, theirs in zip(got, exact, strict=True):
         torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=16 * FLOAT32)
 
 
 @pytest.mark.parametrize("tnorm", TNORMS)
 @pytest.mark.parametrize("count", [1, 15, 17, 1003])
-@pytest.mark.parametrize("scale", [0.0, 0.02, 1.5])
+@pytest.mark.parametrize("scale", [0.0, 0.04, -3.0])
 def test_gumbel_choice(tnorm, count, scale, device):
     logits, table = torch.randn(count, 16, device=device), table_of(tnorm, device)
+    factor = torch.tensor(0.5, device=device)
     seed, scale = torch.randint(2**62, ()).to(device), torch.tensor(scale, device=device)
-    got = with_gradients(lambda values, beta: functional.choose(values, table, beta, seed), logits, scale)
-    exact = with_gradients(lambda values, beta: twin.choose(values, table, beta, seed), logits.double(), scale.double())
+    got = with_gradients(
+        lambda values, beta: functional.choose(Choice(values, table, beta, factor, seed)), logits, scale
+    )
+    exact = with_gradients(
+        lambda values, beta: twin.choose(values, table, beta, factor, seed), logits.double(), scale.double()
+    )
     assert torch.equal(got[0].double(), exact[0])
     assert_near(got[1], exact[1], FLOAT32, 64)
     torch.testing.assert_close(got[2].double(), exact[2], rtol=0, atol=64 * FLOAT32 * count**0.5)
@@ -82,7 +88,7 @@ def test_gumbel_choice(tnorm, count, scale, device):
 def test_extreme_logits_stay_finite(device):
     logits = torch.tensor([[0.0] * 16, [-1e30] * 15 + [1e30], [-torch.inf] * 15 + [0.0]], device=device)
     table = table_of("product", device)
-    output, gradient = with_gradients(lambda values: functional.choose(values, table), logits)
+    output, gradient = with_gradients(lambda values: functional.choose(Choice(values, table)), logits)
     torch.testing.assert_close(output, torch.stack([table.mean(0), table[15], table[15]]))
     assert gradient.isfinite().all()
 
@@ -133,7 +139,7 @@ def test_packed_stack(tnorm, batch, device):
         torch.manual_seed(1)
         scores = network(bits)
         results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), list(network.parameters()))])
-    assert "Packed" in type(results[0][0].grad_fn).__name__
+    assert "_Layers" in type(results[0][0].grad_fn).__name__
     assert torch.equal(results[0][0].double(), results[1][0])
     for ours, theirs in zip(*results, strict=True):
         # The gradient of β is a sum that mostly cancels, so its error goes with the batch and not with its size.
