@@ -18,6 +18,8 @@ from .classifier import LogicClassifier
 from .data import TableDataModule
 from .training import quiet_lightning, trainer_defaults, with_length
 
+_FEWEST_ROWS_TO_VALIDATE = 4000
+
 
 class LogicGateClassifier(ClassifierMixin, BaseEstimator):
     """A logic gate network for arrays and data frames, with missing values and categories as they are.
@@ -26,7 +28,8 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         depth, width, tau, tnorm, sampler, init, lr: As in `LogicClassifier`. Sizes left out follow from the data.
         max_steps: By default, from the number of rows.
         batch_size, bins, binning, categorical: As in `TableDataModule`.
-        validation_fraction: Rows held back to pick the best weights. With 0, the last weights are taken.
+        validation_fraction: Rows held back to pick the best weights. With 0, the last weights are taken. By default
+            a tenth, if there are enough rows for the choice to be better than chance.
         class_weight: "balanced", or a weight for each label.
         random_state: Seeds the wiring, the order of the rows and the noise.
 
@@ -49,7 +52,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         bins: int = 16,
         binning: str = "labels",
         categorical: list[str] | None = None,
-        validation_fraction: float = 0.1,
+        validation_fraction: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
     ) -> None:
@@ -84,10 +87,13 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         while target in self._columns:
             target += "_"
         data_options = {name: getattr(self, name) for name in ("batch_size", "bins", "binning", "categorical")}
+        held_back = self.validation_fraction
+        if held_back is None:
+            held_back = 0.1 if len(y) >= _FEWEST_ROWS_TO_VALIDATE else 0
         data = TableDataModule(
             table.append_column(target, [indices]),
             target,
-            val_fraction=self.validation_fraction,
+            val_fraction=held_back,
             test_fraction=0,
             **data_options,
         )

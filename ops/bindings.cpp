@@ -16,8 +16,7 @@ constexpr int64_t kAny = -1;
 
 // The tensor's data, once it is known to be what the kernel will take it for.
 template <class T>
-T* data(const Tensor& tensor, const char* name, ScalarType type, std::initializer_list<int64_t> sizes,
-        int device) {
+T* data(const Tensor& tensor, const char* name, ScalarType type, std::initializer_list<int64_t> sizes, int device) {
   bool fits = tensor.scalar_type() == type && tensor.dim() == int64_t(sizes.size()) && tensor.is_contiguous() &&
               (tensor.is_cpu() ? -1 : tensor.get_device_index()) == device;
   int64_t dim = 0;
@@ -27,7 +26,9 @@ T* data(const Tensor& tensor, const char* name, ScalarType type, std::initialize
 }
 
 template <class T>
-T* out(const Tensor& fresh) { return static_cast<T*>(fresh.data_ptr()); }
+T* out(const Tensor& fresh) {
+  return static_cast<T*>(fresh.data_ptr());
+}
 
 int device_of(const Tensor& tensor) { return tensor.is_cpu() ? -1 : tensor.get_device_index(); }
 
@@ -53,7 +54,9 @@ Choice describe_choice(const Tensor& logits, const Tensor& table, const Optional
                        const OptionalTensor& beta_factor, const OptionalTensor& seed) {
   STD_TORCH_CHECK(!seed || (beta && beta_factor), "noise needs beta and its factor");
   const int device = device_of(logits);
-  return {device, logits.size(0), terms_of(table),
+  return {device,
+          logits.size(0),
+          terms_of(table),
           data<float>(logits, "logits", ScalarType::Float, {kAny, 16}, device),
           data<float>(table, "table", ScalarType::Float, {16, kAny}, device),
           seed ? data<float>(*beta, "beta", ScalarType::Float, {}, device) : nullptr,
@@ -81,7 +84,13 @@ std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor
 Dense describe_dense(const Tensor& x, int64_t batch, const Tensor& coefficients, const Tensor& route) {
   const int device = device_of(x);
   const int64_t gates = coefficients.size(0);
-  return {device, x.size(0), gates, batch, terms_of(coefficients), storage_of(x.scalar_type()), activations(x, batch),
+  return {device,
+          x.size(0),
+          gates,
+          batch,
+          terms_of(coefficients),
+          storage_of(x.scalar_type()),
+          activations(x, batch),
           data<float>(coefficients, "coefficients", ScalarType::Float, {gates, kAny}, device),
           Route(data<int32_t>(route, "wires", ScalarType::Int, {Route::length(x.size(0), gates)}, device), gates)};
 }
@@ -94,17 +103,19 @@ Tensor dense_op(Tensor x, int64_t batch, Tensor coefficients, Tensor route, bool
   return y;
 }
 
-std::tuple<Tensor, Tensor> dense_backward_op(Tensor grad, Tensor x, Tensor coefficients, Tensor route,
-                                             bool need_x, double x_factor) {
+std::tuple<Tensor, Tensor> dense_backward_op(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x,
+                                             double x_factor) {
   const Dense layer = describe_dense(x, grad.size(1), coefficients, route);
   const ScalarType type = layer.storage == Storage::kPacked ? ScalarType::Float : x.scalar_type();
   Tensor grad_x = allocate(x, {need_x ? layer.inputs : 0, layer.batch}, type);
   Tensor grad_coefficients = allocate(x, {layer.gates, layer.terms}, ScalarType::Float);
-  const DenseGradients gradients = {
-      data<void>(grad, "grad", type, {layer.gates, layer.batch}, layer.device), need_x ? out<void>(grad_x) : nullptr,
-      out<float>(grad_coefficients), float(x_factor)};
-  if (layer.batch) dense_backward(x, layer, gradients);
-  else torch::stable::zero_(grad_coefficients);
+  const DenseGradients gradients = {data<void>(grad, "grad", type, {layer.gates, layer.batch}, layer.device),
+                                    need_x ? out<void>(grad_x) : nullptr, out<float>(grad_coefficients),
+                                    float(x_factor)};
+  if (layer.batch)
+    dense_backward(x, layer, gradients);
+  else
+    torch::stable::zero_(grad_coefficients);
   return {grad_x, grad_coefficients};
 }
 
@@ -142,12 +153,20 @@ std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tenso
   Tensor votes = allocate(rows, {rows.size(0), bias.numel()}, ScalarType::Int);
   Tensor winners = allocate(rows, {rows.size(0)}, ScalarType::Int);
   const Inference job = {
-      data<uint8_t>(rows, "rows", ScalarType::Byte, {kAny, kAny}, device), rows.size(0), rows.size(1),
-      data<uint8_t>(cuts, "cuts", ScalarType::Byte, {kAny}, device), cuts.numel(),
-      data<uint32_t>(runs, "runs", ScalarType::Int, {kAny, 2}, -1), runs.size(0),
-      data<void>(operands, "operands", narrow ? ScalarType::UInt16 : ScalarType::Int, {kAny}, device), narrow,
-      data<uint32_t>(bias, "bias", ScalarType::Int, {kAny}, device), bias.numel(), slots,
-      out<uint32_t>(votes), out<uint32_t>(winners)};
+      data<uint8_t>(rows, "rows", ScalarType::Byte, {kAny, kAny}, device),
+      rows.size(0),
+      rows.size(1),
+      data<uint8_t>(cuts, "cuts", ScalarType::Byte, {kAny}, device),
+      cuts.numel(),
+      data<uint32_t>(runs, "runs", ScalarType::Int, {kAny, 2}, -1),
+      runs.size(0),
+      data<void>(operands, "operands", narrow ? ScalarType::UInt16 : ScalarType::Int, {kAny}, device),
+      narrow,
+      data<uint32_t>(bias, "bias", ScalarType::Int, {kAny}, device),
+      bias.numel(),
+      slots,
+      out<uint32_t>(votes),
+      out<uint32_t>(winners)};
   if (job.count) infer(rows, job);
   return {votes, winners};
 }
@@ -160,11 +179,13 @@ std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tenso
 
 LGN_DEFINE(LGN_LIBRARY) {
   m.def("choose(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor");
-  m.def("choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
-        " -> (Tensor, Tensor)");
+  m.def(
+      "choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
+      " -> (Tensor, Tensor)");
   m.def("dense(Tensor x, int batch, Tensor coefficients, Tensor route, bool discrete) -> Tensor");
-  m.def("dense_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x, float x_factor)"
-        " -> (Tensor, Tensor)");
+  m.def(
+      "dense_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x, float x_factor)"
+      " -> (Tensor, Tensor)");
   m.def("group_sum(Tensor x, int batch, int groups, float scale) -> Tensor");
   m.def("group_sum_backward(Tensor grad, int size, float scale, bool bfloat16) -> Tensor");
   m.def("pack(Tensor bits) -> Tensor");

@@ -18,10 +18,14 @@ struct Product {
   static constexpr int kTerms = 4, kMoments = 4;
 
   template <class V>
-  static LGN_INLINE V value(const float* c, V a, V b) { return (c[0] + c[2] * b) + (c[1] + c[3] * b) * a; }
+  static LGN_INLINE V value(const float* c, V a, V b) {
+    return (c[0] + c[2] * b) + (c[1] + c[3] * b) * a;
+  }
 
   template <class V>
-  static LGN_INLINE Slopes<V> slopes(const float* c, V a, V b) { return {c[1] + c[3] * b, c[2] + c[3] * a}; }
+  static LGN_INLINE Slopes<V> slopes(const float* c, V a, V b) {
+    return {c[1] + c[3] * b, c[2] + c[3] * a};
+  }
 
   template <class V>
   static LGN_INLINE void add_moments(V* m, V grad, V a, V b) {

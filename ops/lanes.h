@@ -33,10 +33,14 @@ LGN_INLINE To bit_cast(From from) {
 
 // x - 0 is x for every float, so compilers drop the subtraction; x + 0 is not, for -0.
 template <class V>
-LGN_INLINE V splat(float x) { return x - V{}; }
+LGN_INLINE V splat(float x) {
+  return x - V{};
+}
 
 template <class V>
-LGN_INLINE V larger(V a, V b) { return a > b ? a : b; }
+LGN_INLINE V larger(V a, V b) {
+  return a > b ? a : b;
+}
 
 constexpr float kLn2 = 0.693147180559945f;
 
@@ -46,7 +50,8 @@ LGN_INLINE V exponential(V x) {
   using U = typename Lanes<V>::Unsigned;
   const V shifted = x * (1 / kLn2) + 12582912.0f;  // adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits
   const V r = x - (shifted - 12582912.0f) * kLn2;
-  const V series = 1.0f + r * (1.0f + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
+  const V series =
+      1.0f + r * (1.0f + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
   const V power = bit_cast<V>((bit_cast<U>(shifted) + 127u) << 23);
   return x < -80.0f ? V{} : series * power;
 }
@@ -91,9 +96,13 @@ struct Packed {
 };
 
 template <class Element>
-LGN_INLINE int64_t row_length(int64_t batch) { return batch; }
+LGN_INLINE int64_t row_length(int64_t batch) {
+  return batch;
+}
 template <>
-LGN_INLINE int64_t row_length<Packed>(int64_t batch) { return (batch + 31) / 32; }
+LGN_INLINE int64_t row_length<Packed>(int64_t batch) {
+  return (batch + 31) / 32;
+}
 
 LGN_INLINE float read(const float* row, int64_t at) { return row[at]; }
 LGN_INLINE float read(const BFloat16* row, int64_t at) { return bit_cast<float>(uint32_t(row[at].bits) << 16); }

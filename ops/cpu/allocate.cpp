@@ -102,6 +102,8 @@ Tensor allocate(const Tensor& like, std::initializer_list<int64_t> sizes, Scalar
 }
 
 STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) { m.def("release_memory() -> ()"); }
-STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CompositeExplicitAutograd, m) { m.impl("release_memory", TORCH_BOX(&release_memory)); }
+STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CompositeExplicitAutograd, m) {
+  m.impl("release_memory", TORCH_BOX(&release_memory));
+}
 
 }  // namespace lgn

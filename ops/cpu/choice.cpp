@@ -51,7 +51,8 @@ void for_each_tile(const Choice& choice, Body body) {
     for (int64_t first = 16 * begin; first < std::min(16 * end, choice.gates); first += kLanes) {
       const int64_t gates = std::min<int64_t>(kLanes, choice.gates - first);
       Floats logits[kGates], noise[kGates];
-      for (int gate = 0; gate < kLanes; ++gate) __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
+      for (int gate = 0; gate < kLanes; ++gate)
+        __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
       load_tile<kGates>(choice.logits + first * kGates, gates, logits);
       if (choice.seed) gumbel_noise(*choice.seed, kLaneNumbers + uint32_t(first), noise);
       body(first, gates, logits, noise);
@@ -79,8 +80,7 @@ void choose(const Choice& choice, float* coefficients) {
   });
 }
 
-void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits,
-                     float* grad_beta) {
+void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_beta) {
   with_basis(choice.terms, [&](auto basis) {
     constexpr int terms = decltype(basis)::kTerms;
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {

@@ -28,9 +28,8 @@ void forward(const Dense& layer, void* output) {
       before = soon;
       const Gate<Basis> gate(coefficients, visit.gate);
       const Element *a = x[visit.a], *b = x[visit.b];
-      y.template fill<V>(visit.gate, [&](int64_t at, int64_t, auto) {
-        return Basis::value(gate.c, load<V>(a, at), load<V>(b, at));
-      });
+      y.template fill<V>(
+          visit.gate, [&](int64_t at, int64_t, auto) { return Basis::value(gate.c, load<V>(a, at), load<V>(b, at)); });
     }
     y.publish();
   });
@@ -83,8 +82,8 @@ void backward_to_coefficients(const Dense& layer, const DenseGradients& gradient
 
 // Each input gathers its gradient from the gates that use it. The arguments are copies, which no store can alias.
 template <class Basis, class Element, class V>
-__attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients, float* by_visit,
-                                      int64_t begin, int64_t end) {
+__attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients, float* by_visit, int64_t begin,
+                                      int64_t end) {
   const Rows<Element> x(layer.x, layer.batch);
   const Rows<GradientOf<Element>> grad_y(gradients.y, layer.batch);
   const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
@@ -99,8 +98,10 @@ __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gr
     int64_t u = route.input_visits[i].first_use;
     const Element* own = x[input];
     grad_x.prefetch(route.input_visits[std::min(i + kAhead, end - 1)].input);
-    if (u < stop && route.uses[u].gate_and_side == carried) ++u;
-    else std::fill(sums.begin(), sums.end(), V{});
+    if (u < stop && route.uses[u].gate_and_side == carried)
+      ++u;
+    else
+      std::fill(sums.begin(), sums.end(), V{});
     carried = -1;
 
     for (; u < stop; ++u) {
@@ -130,7 +131,8 @@ __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gr
         along_row<V>(layer.batch, [&](int64_t at, int64_t k, auto fresh) { pull(at, k, fresh, false); });
       } else {
         // The walk usually leaves by an input's last gate. One pass then ends this row, and begins the next.
-        grad_x.template fill<V>(input, [&](int64_t at, int64_t k, auto fresh) { return factor * pull(at, k, fresh, true); });
+        grad_x.template fill<V>(input,
+                                [&](int64_t at, int64_t k, auto fresh) { return factor * pull(at, k, fresh, true); });
         carried = use.gate_and_side ^ 1;
       }
       finish_moments<Basis>(moments, side, by_visit + int64_t(use.visit) * Basis::kTerms);
@@ -150,7 +152,8 @@ void backward(const Dense& layer, const DenseGradients& gradients, float* by_vis
     float* const by_gate = gradients.coefficients;
     for (int64_t gate = begin; gate < end; ++gate) {
       __builtin_prefetch(by_visit + int64_t(wires[std::min(gate + 8 * kAhead, end - 1)].visit) * Basis::kTerms);
-      memcpy(by_gate + gate * Basis::kTerms, by_visit + int64_t(wires[gate].visit) * Basis::kTerms, sizeof(float) * Basis::kTerms);
+      memcpy(by_gate + gate * Basis::kTerms, by_visit + int64_t(wires[gate].visit) * Basis::kTerms,
+             sizeof(float) * Basis::kTerms);
     }
   });
 }

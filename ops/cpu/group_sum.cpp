@@ -23,7 +23,8 @@ void group_sum(const Tensor&, const Groups& shape, const void* x, float* scores)
           along_row<V>(shape.batch, [&](int64_t at, int64_t k, auto) {
             write(totals.data(), at, std::exchange(sums[k], V{}) * shape.scale);
           });
-          for (int64_t sample = 0; sample < shape.batch; ++sample) scores[sample * shape.groups + group] = totals[sample];
+          for (int64_t sample = 0; sample < shape.batch; ++sample)
+            scores[sample * shape.groups + group] = totals[sample];
         }
       });
     });

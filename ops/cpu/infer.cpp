@@ -57,8 +57,10 @@ void run(const Tensor& like, const Inference& job) {
 }  // namespace
 
 void infer(const Tensor& like, const Inference& job) {
-  if (job.narrow_operands) run<narrow::lgn_program, narrow::lgn_byte_rows>(like, job);
-  else run<wide::lgn_program, wide::lgn_byte_rows>(like, job);
+  if (job.narrow_operands)
+    run<narrow::lgn_program, narrow::lgn_byte_rows>(like, job);
+  else
+    run<wide::lgn_program, wide::lgn_byte_rows>(like, job);
 }
 
 }  // namespace lgn

@@ -19,8 +19,9 @@ namespace lgn {
 namespace {
 
 Tensor route(Tensor wires, int64_t inputs) {
-  STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 &&
-                  wires.is_contiguous(), "wires must be int64 of shape [2, gates]");
+  STD_TORCH_CHECK(
+      wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 && wires.is_contiguous(),
+      "wires must be int64 of shape [2, gates]");
   const int64_t gates = wires.size(1);
   STD_TORCH_CHECK(inputs >= 0 && inputs < (1 << 30) && gates < (1 << 30), "the layer is too wide");
   const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());

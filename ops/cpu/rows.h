@@ -53,7 +53,8 @@ struct OutputRows : Rows<Element> {
     Element* row = (*this)[index];
     if constexpr (std::is_same_v<Element, float> && Lanes<V>::count > 1) {
       if (streams) {
-        for (int64_t k = 0; k < this->length / kLanes; ++k) stream(row, k * kLanes, value(k * kLanes, k, [](V x) { return x; }));
+        for (int64_t k = 0; k < this->length / kLanes; ++k)
+          stream(row, k * kLanes, value(k * kLanes, k, [](V x) { return x; }));
         return;
       }
     }

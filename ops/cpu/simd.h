@@ -32,7 +32,9 @@ struct Lanes<Floats> {
 };
 
 template <size_t... I>
-constexpr Unsigneds number_lanes(std::index_sequence<I...>) { return Unsigneds{uint32_t(I)...}; }
+constexpr Unsigneds number_lanes(std::index_sequence<I...>) {
+  return Unsigneds{uint32_t(I)...};
+}
 constexpr Unsigneds kLaneNumbers = number_lanes(std::make_index_sequence<kLanes>{});
 
 template <class V>
@@ -74,8 +76,10 @@ LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
 
 template <class V, class Element>
 LGN_INLINE V load(const Element* row, int64_t at) {
-  if constexpr (Lanes<V>::count == 1) return read(row, at);
-  else return load_vector(row, at);
+  if constexpr (Lanes<V>::count == 1)
+    return read(row, at);
+  else
+    return load_vector(row, at);
 }
 
 using UnalignedFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
@@ -147,7 +151,9 @@ LGN_INLINE void sum_lanes(const Floats* v, float* sums) {
 }
 
 template <int Count>
-LGN_INLINE void sum_lanes(const float* v, float* sums) { memcpy(sums, v, sizeof(float) * Count); }
+LGN_INLINE void sum_lanes(const float* v, float* sums) {
+  memcpy(sums, v, sizeof(float) * Count);
+}
 
 // Calls body(at, index, fresh) on vectors that cover a row of at least one vector. A ragged end is covered by a
 // vector that overlaps the one before; `fresh` zeroes the lanes that were seen already.

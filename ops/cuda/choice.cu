@@ -70,7 +70,8 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
 void choose(const Choice& choice, float* coefficients) {
   with_basis(choice.terms, [&](auto basis) {
     with_count(kGates, choice.logits, nullptr, [&](auto count) {
-      launch(choice.device, choice.gates, choose_kernel<decltype(basis)::kTerms, decltype(count)::value>, choice, coefficients);
+      launch(choice.device, choice.gates, choose_kernel<decltype(basis)::kTerms, decltype(count)::value>, choice,
+             coefficients);
     });
   });
 }
@@ -78,8 +79,8 @@ void choose(const Choice& choice, float* coefficients) {
 void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_beta) {
   with_basis(choice.terms, [&](auto basis) {
     with_count(kGates, choice.logits, nullptr, [&](auto count) {
-      launch(choice.device, choice.gates, choose_backward_kernel<decltype(basis)::kTerms, decltype(count)::value>, choice,
-             grad_coefficients, grad_logits, grad_beta);
+      launch(choice.device, choice.gates, choose_backward_kernel<decltype(basis)::kTerms, decltype(count)::value>,
+             choice, grad_coefficients, grad_logits, grad_beta);
     });
   });
 }

@@ -17,7 +17,8 @@ __global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
   const GateVisit visit = layer.route.gate_visits[number];
   const Gate<Basis> gate(layer.coefficients, visit.gate);
   for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
-    const Samples<Count> a(row_of<Element>(layer.x, visit.a, layer.batch), at), b(row_of<Element>(layer.x, visit.b, layer.batch), at);
+    const Samples<Count> a(row_of<Element>(layer.x, visit.a, layer.batch), at),
+        b(row_of<Element>(layer.x, visit.b, layer.batch), at);
     Samples<Count> result;
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) result.values[i] = Basis::value(gate.c, a.values[i], b.values[i]);
@@ -27,12 +28,13 @@ __global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
 
 template <class Basis>
 __global__ void packed_forward_kernel(const Dense layer, Packed* __restrict__ y) {
-  const int64_t words = row_length<Packed>(layer.batch), index = thread_number() / words, word = thread_number() % words;
+  const int64_t words = row_length<Packed>(layer.batch), index = thread_number() / words,
+                word = thread_number() % words;
   if (index >= layer.gates) return;
   const GateWires wires = layer.route.wires[index];
   const PackedGate<Basis> gate(layer.coefficients + index * Basis::kTerms);
-  y[index * words + word].bits =
-      gate(row_of<Packed>(layer.x, wires.a, layer.batch)[word].bits, row_of<Packed>(layer.x, wires.b, layer.batch)[word].bits);
+  y[index * words + word].bits = gate(row_of<Packed>(layer.x, wires.a, layer.batch)[word].bits,
+                                      row_of<Packed>(layer.x, wires.b, layer.batch)[word].bits);
 }
 
 // The whole warp sums one gate's moments over the batch, as seen from the input `own`.
@@ -42,13 +44,15 @@ __device__ __forceinline__ void sum_moments(const Dense& layer, const DenseGradi
   float moments[Basis::kMoments] = {};
   for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
     const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gate, layer.batch), at);
-    const Samples<Count> a(row_of<Element>(layer.x, own, layer.batch), at), b(row_of<Element>(layer.x, other, layer.batch), at);
+    const Samples<Count> a(row_of<Element>(layer.x, own, layer.batch), at),
+        b(row_of<Element>(layer.x, other, layer.batch), at);
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) Basis::add_moments(moments, grad.values[i], a.values[i], b.values[i]);
   }
   LGN_UNROLL
   for (int k = 0; k < Basis::kMoments; ++k) moments[k] = warp_sum(moments[k]);
-  if (lane_number() == 0) store_coefficient_gradient<Basis>(moments, side, gradients.coefficients + gate * Basis::kTerms);
+  if (lane_number() == 0)
+    store_coefficient_gradient<Basis>(moments, side, gradients.coefficients + gate * Basis::kTerms);
 }
 
 template <class Basis, class Element, int Count>
@@ -74,7 +78,8 @@ __global__ void backward_kernel(const Dense layer, const DenseGradients gradient
       const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, use.gate_and_side >> 1, layer.batch), at);
       const Samples<Count> other(row_of<Element>(layer.x, use.other_input, layer.batch), at);
       LGN_UNROLL
-      for (int i = 0; i < Count; ++i) sum.values[i] += grad.values[i] * Basis::slopes(gate.c, own.values[i], other.values[i]).a;
+      for (int i = 0; i < Count; ++i)
+        sum.values[i] += grad.values[i] * Basis::slopes(gate.c, own.values[i], other.values[i]).a;
     }
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) sum.values[i] *= gradients.x_factor;
@@ -83,7 +88,8 @@ __global__ void backward_kernel(const Dense layer, const DenseGradients gradient
   for (int u = visit.first_use; u < end; ++u) {
     const Use use = layer.route.uses[u];
     if (use.visit >= 0)
-      sum_moments<Basis, Element, Count>(layer, gradients, use.gate_and_side >> 1, use.gate_and_side & 1, visit.input, use.other_input);
+      sum_moments<Basis, Element, Count>(layer, gradients, use.gate_and_side >> 1, use.gate_and_side & 1, visit.input,
+                                         use.other_input);
   }
 }
 
@@ -116,8 +122,11 @@ void dense_backward(const Tensor&, const Dense& layer, const DenseGradients& gra
         using Basis = decltype(basis);
         using Element = decltype(element);
         constexpr int kCount = decltype(count)::value;
-        if (gradients.x) launch(layer.device, layer.inputs * kWarp, backward_kernel<Basis, Element, kCount>, layer, gradients);
-        else launch(layer.device, layer.gates * kWarp, coefficient_gradient_kernel<Basis, Element, kCount>, layer, gradients);
+        if (gradients.x)
+          launch(layer.device, layer.inputs * kWarp, backward_kernel<Basis, Element, kCount>, layer, gradients);
+        else
+          launch(layer.device, layer.gates * kWarp, coefficient_gradient_kernel<Basis, Element, kCount>, layer,
+                 gradients);
       });
     });
   });

@@ -10,7 +10,8 @@ constexpr int64_t kMostParts = 128, kFewestRowsPerPart = 16;
 
 // partial is [groups, parts, batch]
 template <class Element>
-__global__ void partial_sum_kernel(const Groups shape, int64_t parts, const Element* __restrict__ x, float* __restrict__ partial) {
+__global__ void partial_sum_kernel(const Groups shape, int64_t parts, const Element* __restrict__ x,
+                                   float* __restrict__ partial) {
   const int64_t number = thread_number(), sample = number % shape.batch, part = number / shape.batch % parts;
   const int64_t group = number / shape.batch / parts, length = row_length<Element>(shape.batch);
   if (group >= shape.groups) return;
@@ -19,7 +20,8 @@ __global__ void partial_sum_kernel(const Groups shape, int64_t parts, const Elem
   partial[number] = sum;
 }
 
-__global__ void total_kernel(const Groups shape, int64_t parts, const float* __restrict__ partial, float* __restrict__ scores) {
+__global__ void total_kernel(const Groups shape, int64_t parts, const float* __restrict__ partial,
+                             float* __restrict__ scores) {
   const int64_t sample = thread_number() % shape.batch, group = thread_number() / shape.batch;
   if (group >= shape.groups) return;
   float sum = 0;
@@ -29,14 +31,16 @@ __global__ void total_kernel(const Groups shape, int64_t parts, const float* __r
 
 // A thread reads its samples' gradients once, and writes them to every row of its part.
 template <class Element, int Count>
-__global__ void spread_kernel(const Groups shape, int64_t parts, const float* __restrict__ grad_scores, Element* __restrict__ grad_x) {
+__global__ void spread_kernel(const Groups shape, int64_t parts, const float* __restrict__ grad_scores,
+                              Element* __restrict__ grad_x) {
   const int64_t number = thread_number() * Count, at = number % shape.batch, part = number / shape.batch % parts;
   const int64_t group = number / shape.batch / parts;
   if (group >= shape.groups) return;
   Samples<Count> grad;
   LGN_UNROLL
   for (int i = 0; i < Count; ++i) grad.values[i] = grad_scores[(at + i) * shape.groups + group] * shape.scale;
-  for (int64_t row = part; row < shape.size; row += parts) grad.store(grad_x + (group * shape.size + row) * shape.batch, at);
+  for (int64_t row = part; row < shape.size; row += parts)
+    grad.store(grad_x + (group * shape.size + row) * shape.batch, at);
 }
 
 }  // namespace
@@ -47,7 +51,8 @@ void group_sum(const Tensor& like, const Groups& shape, const void* x, float* sc
   float* partial = static_cast<float*>(buffer.data_ptr());
   with_element(shape.storage, [&](auto element) {
     using Element = decltype(element);
-    launch(shape.device, buffer.numel(), partial_sum_kernel<Element>, shape, parts, static_cast<const Element*>(x), partial);
+    launch(shape.device, buffer.numel(), partial_sum_kernel<Element>, shape, parts, static_cast<const Element*>(x),
+           partial);
   });
   launch(shape.device, shape.groups * shape.batch, total_kernel, shape, parts, partial, scores);
 }

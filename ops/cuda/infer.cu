@@ -36,7 +36,8 @@ __global__ void slice_kernel(const Inference job, const Tile tile) {
 #pragma unroll 4
       for (int bit = 0; bit < 32; ++bit) {
         const int64_t sample = 128 * quad + 32 * word + bit;
-        if (sample < tile.samples) sliced.words[word] |= uint32_t(job.rows[(tile.first + sample) * job.columns + column] > cut) << bit;
+        if (sample < tile.samples)
+          sliced.words[word] |= uint32_t(job.rows[(tile.first + sample) * job.columns + column] > cut) << bit;
       }
     }
     reinterpret_cast<Quad*>(tile.slots + (k * job.columns + column) * tile.words)[quad] = sliced;
@@ -46,7 +47,12 @@ __global__ void slice_kernel(const Inference job, const Tile tile) {
 __device__ __forceinline__ uint32_t apply(uint32_t code, uint32_t a, uint32_t b, uint32_t c) {
   const uint32_t inner = code % 4, outer = code / 4;
   const uint32_t t = inner == 0 ? a & b : inner == 1 ? a & ~b : inner == 2 ? ~(a | b) : a ^ b;
-  return outer == 0 ? t : outer == 1 ? t & c : outer == 2 ? t & ~c : outer == 3 ? ~t & c : outer == 4 ? ~(t | c) : t ^ c;
+  return outer == 0   ? t
+         : outer == 1 ? t & c
+         : outer == 2 ? t & ~c
+         : outer == 3 ? ~t & c
+         : outer == 4 ? ~(t | c)
+                      : t ^ c;
 }
 
 template <class Index>
@@ -83,11 +89,13 @@ __global__ void count_kernel(const Tile tile, const Index* __restrict__ voters, 
 }
 
 // One thread per sample adds up a class's parts, and keeps track of the winner so far.
-__global__ void close_kernel(const Inference job, const Tile tile, const uint32_t* __restrict__ planes, int64_t parts, int64_t current) {
+__global__ void close_kernel(const Inference job, const Tile tile, const uint32_t* __restrict__ planes, int64_t parts,
+                             int64_t current) {
   const int64_t sample = thread_number();
   if (sample >= tile.samples) return;
   uint32_t total = job.bias[current];
-  for (int64_t row = 0; row < parts * kPlanes; ++row) total += (planes[row * tile.words + sample / 32] >> sample % 32 & 1) << row % kPlanes;
+  for (int64_t row = 0; row < parts * kPlanes; ++row)
+    total += (planes[row * tile.words + sample / 32] >> sample % 32 & 1) << row % kPlanes;
   uint32_t *votes = job.votes + (tile.first + sample) * job.classes, *winner = job.winners + tile.first + sample;
   votes[current] = total;
   if (current == 0 || total > votes[*winner]) *winner = uint32_t(current);
@@ -116,8 +124,8 @@ void run_tile(int device, const Inference& job, const Tile& tile) {
       launch(device, count * tile.words / 4, gates_kernel<Index>, tile, at, code, count);
       at += count * (code < 4 ? 3 : 4);
     } else if (code < kClose) {
-      launch(device, parts_for(count) * tile.words, count_kernel<Index>, tile, at, count, code == kCountInverted ? ~0u : 0u,
-             planes + parts * kPlanes * tile.words);
+      launch(device, parts_for(count) * tile.words, count_kernel<Index>, tile, at, count,
+             code == kCountInverted ? ~0u : 0u, planes + parts * kPlanes * tile.words);
       at += count, parts += parts_for(count);
     } else {
       launch(device, tile.samples, close_kernel, job, tile, planes, parts, current++);
@@ -130,11 +138,14 @@ void run_tile(int device, const Inference& job, const Tile& tile) {
 
 void infer(const Tensor& like, const Inference& job) {
   const int64_t rows = job.slots + most_parts_in_a_class(job) * kPlanes;
-  const int64_t words = std::min(std::clamp<int64_t>(kWorkspaceBytes / (16 * rows) * 4, 4, kMostWords), (job.count + 127) / 128 * 4);
+  const int64_t words =
+      std::min(std::clamp<int64_t>(kWorkspaceBytes / (16 * rows) * 4, 4, kMostWords), (job.count + 127) / 128 * 4);
   const Tensor workspace = allocate(like, {rows, words}, ScalarType::Int);
   for (int64_t first = 0; first < job.count; first += 32 * words) {
-    const Tile tile = {static_cast<uint32_t*>(workspace.data_ptr()), words, first, std::min(32 * words, job.count - first)};
-    job.narrow_operands ? run_tile<uint16_t>(like.get_device_index(), job, tile) : run_tile<uint32_t>(like.get_device_index(), job, tile);
+    const Tile tile = {static_cast<uint32_t*>(workspace.data_ptr()), words, first,
+                       std::min(32 * words, job.count - first)};
+    job.narrow_operands ? run_tile<uint16_t>(like.get_device_index(), job, tile)
+                        : run_tile<uint32_t>(like.get_device_index(), job, tile);
   }
 }
 

@@ -4,7 +4,8 @@
 namespace lgn {
 namespace {
 
-__global__ void pack_kernel(const uint8_t* __restrict__ bits, int64_t wires, int64_t batch, Packed* __restrict__ packed) {
+__global__ void pack_kernel(const uint8_t* __restrict__ bits, int64_t wires, int64_t batch,
+                            Packed* __restrict__ packed) {
   const int64_t words = row_length<Packed>(batch), number = thread_number() / kWarp;
   const int64_t wire = number / words, sample = number % words * kWarp + lane_number();
   if (wire >= wires) return;

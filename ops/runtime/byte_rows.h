@@ -17,8 +17,9 @@ static void lgn_load_one(const lgn_byte_rows *format, const uint8_t *row, uint8_
 #if LGN_WORD_BITS > 64
 /* Interleaves the low (half = 0) or high (half = 8) bytes of two vectors within each 16 bytes: one instruction. */
 #define LGN_PAIR(i) i, i + LGN_WORD_BYTES
-#define LGN_PAIRS(i) \
-  LGN_PAIR(i), LGN_PAIR(i + 1), LGN_PAIR(i + 2), LGN_PAIR(i + 3), LGN_PAIR(i + 4), LGN_PAIR(i + 5), LGN_PAIR(i + 6), LGN_PAIR(i + 7)
+#define LGN_PAIRS(i)                                                                                                 \
+  LGN_PAIR(i), LGN_PAIR(i + 1), LGN_PAIR(i + 2), LGN_PAIR(i + 3), LGN_PAIR(i + 4), LGN_PAIR(i + 5), LGN_PAIR(i + 6), \
+      LGN_PAIR(i + 7)
 #if LGN_WORD_BITS == 128
 #define LGN_ORDER(half) LGN_PAIRS(half)
 #elif LGN_WORD_BITS == 256
@@ -35,12 +36,13 @@ static void lgn_load_one(const lgn_byte_rows *format, const uint8_t *row, uint8_
 /* Sets a bit in each byte of `octet` whose byte in the row is above the cut. */
 typedef uint8_t lgn_row __attribute__((vector_size(LGN_WORD_BYTES), aligned(1), may_alias));
 #if LGN_WORD_BITS == 512 && defined(__AVX512BW__)
-#define LGN_SET_ABOVE(octet, row, cut, bit)                                                                        \
-  (octet = (lgn_bytes)_mm512_mask_add_epi8((__m512i)octet,                                                         \
-                                           _mm512_cmplt_epu8_mask(_mm512_set1_epi8((char)(cut)), _mm512_loadu_si512(row)), \
-                                           (__m512i)octet, _mm512_set1_epi8((char)(1u << (bit)))))
+#define LGN_SET_ABOVE(octet, row, cut, bit)                                                                            \
+  (octet = (lgn_bytes)_mm512_mask_add_epi8(                                                                            \
+       (__m512i)octet, _mm512_cmplt_epu8_mask(_mm512_set1_epi8((char)(cut)), _mm512_loadu_si512(row)), (__m512i)octet, \
+       _mm512_set1_epi8((char)(1u << (bit)))))
 #else
-#define LGN_SET_ABOVE(octet, row, cut, bit) (octet |= (lgn_bytes)(*(const lgn_row *)(row) > (cut)) & (uint8_t)(1u << (bit)))
+#define LGN_SET_ABOVE(octet, row, cut, bit) \
+  (octet |= (lgn_bytes)(*(const lgn_row *)(row) > (cut)) & (uint8_t)(1u << (bit)))
 #endif
 
 /* Slices 128 rows of LGN_WORD_BYTES columns into 16 bytes of each column's slot. */
@@ -102,8 +104,10 @@ static void lgn_load_block(const lgn_byte_rows *format, const uint8_t *rows, siz
     for (k = 0; k < format->cut_count; ++k) {
       const uint8_t cut = format->cuts[k];
       for (column = 0; column < columns; ++column) {
-        const int low = (row[0][column] > cut) | (row[1][column] > cut) << 1 | (row[2][column] > cut) << 2 | (row[3][column] > cut) << 3;
-        const int high = (row[4][column] > cut) | (row[5][column] > cut) << 1 | (row[6][column] > cut) << 2 | (row[7][column] > cut) << 3;
+        const int low = (row[0][column] > cut) | (row[1][column] > cut) << 1 | (row[2][column] > cut) << 2 |
+                        (row[3][column] > cut) << 3;
+        const int high = (row[4][column] > cut) | (row[5][column] > cut) << 1 | (row[6][column] > cut) << 2 |
+                         (row[7][column] > cut) << 3;
         slots[(k * columns + column) * LGN_WORD_BYTES + first / 8] = (uint8_t)(low | high << 4);
       }
     }

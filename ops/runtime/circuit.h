@@ -1,8 +1,8 @@
 /* The circuit interpreter, in C99. The library's engine includes this file, and every exported model.c holds a copy.
  *
  * Define first: lgn_index (the type of a slot number), LGN_WORD_BITS (8, 16, 32, 64, or with GCC and Clang 128, 256,
- * 512), <string.h>, and under AVX-512 <immintrin.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s % 8 of
- * byte s / 8. Input bit i starts in slot i.
+ * 512), <string.h>, and under AVX-512 <immintrin.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s
+ * % 8 of byte s / 8. Input bit i starts in slot i.
  */
 
 /* A program is a list of runs, each a code and a count, that read their operands from one list.
@@ -39,19 +39,19 @@ typedef uint64_t lgn_word __attribute__((vector_size(LGN_WORD_BYTES), may_alias)
 typedef uint8_t lgn_bytes __attribute__((vector_size(LGN_WORD_BYTES)));
 #endif
 
-#define LGN_RUN(word, code, arity, result)            \
-  case code:                                          \
-    for (; count; --count, at += arity + 1) {         \
-      const word a = slots[at[0]], b = slots[at[1]];  \
-      slots[at[arity]] = (word)(result);              \
-    }                                                 \
+#define LGN_RUN(word, code, arity, result)           \
+  case code:                                         \
+    for (; count; --count, at += arity + 1) {        \
+      const word a = slots[at[0]], b = slots[at[1]]; \
+      slots[at[arity]] = (word)(result);             \
+    }                                                \
     break;
-#define LGN_RUNS(word, inner, t)                      \
-  LGN_RUN(word, inner, 2, t)                          \
-  LGN_RUN(word, inner + 4, 3, t & slots[at[2]])       \
-  LGN_RUN(word, inner + 8, 3, t & ~slots[at[2]])      \
-  LGN_RUN(word, inner + 12, 3, ~t & slots[at[2]])     \
-  LGN_RUN(word, inner + 16, 3, ~(t | slots[at[2]]))   \
+#define LGN_RUNS(word, inner, t)                    \
+  LGN_RUN(word, inner, 2, t)                        \
+  LGN_RUN(word, inner + 4, 3, t & slots[at[2]])     \
+  LGN_RUN(word, inner + 8, 3, t & ~slots[at[2]])    \
+  LGN_RUN(word, inner + 12, 3, ~t & slots[at[2]])   \
+  LGN_RUN(word, inner + 16, 3, ~(t | slots[at[2]])) \
   LGN_RUN(word, inner + 20, 3, t ^ slots[at[2]])
 #define LGN_DEFINE_GATES(name, word)                                                              \
   static const lgn_index *name(uint32_t code, uint32_t count, const lgn_index *at, word *slots) { \
@@ -98,29 +98,30 @@ typedef struct {
 
 /* Adds `carry` to these planes, which never count beyond `largest`. It is a macro because the calling convention for
  * a vector depends on the instruction set. */
-#define LGN_CARRY(planes, carry, largest)                         \
-  do {                                                            \
-    lgn_word *plane = planes, moving = (lgn_word)(carry), next;   \
-    uint32_t left;                                                \
-    for (left = largest; left; left >>= 1, ++plane) {             \
-      next = *plane & moving;                                     \
-      *plane ^= moving;                                           \
-      moving = next;                                              \
-    }                                                             \
+#define LGN_CARRY(planes, carry, largest)                       \
+  do {                                                          \
+    lgn_word *plane = planes, moving = (lgn_word)(carry), next; \
+    uint32_t left;                                              \
+    for (left = largest; left; left >>= 1, ++plane) {           \
+      next = *plane & moving;                                   \
+      *plane ^= moving;                                         \
+      moving = next;                                            \
+    }                                                           \
   } while (0)
 
 /* A carry-save adder: sum + x + y becomes sum + 2 * carry. */
 #if LGN_WORD_BITS == 512 && defined(__AVX512F__)
 /* Compilers do not find these two three-input instructions by themselves. */
-#define LGN_TERNARY(x, y, z, table) (lgn_word)_mm512_ternarylogic_epi64((__m512i)(x), (__m512i)(y), (__m512i)(z), table)
+#define LGN_TERNARY(x, y, z, table) \
+  (lgn_word) _mm512_ternarylogic_epi64((__m512i)(x), (__m512i)(y), (__m512i)(z), table)
 #define LGN_ADD(carry, sum, x, y) (carry = LGN_TERNARY(x, y, sum, 0xe8), sum = LGN_TERNARY(x, y, sum, 0x96))
 #else
 #define LGN_ADD(carry, sum, x, y) \
   (carry = (lgn_word)((sum & (x)) | ((sum ^ (x)) & (y))), sum = (lgn_word)(sum ^ (x) ^ (y)))
 #endif
-#define LGN_ADD_FOUR(carry, i)                                             \
-  LGN_ADD(two_a, ones, slots[at[i]] ^ flip, slots[at[i + 1]] ^ flip);      \
-  LGN_ADD(two_b, ones, slots[at[i + 2]] ^ flip, slots[at[i + 3]] ^ flip);  \
+#define LGN_ADD_FOUR(carry, i)                                            \
+  LGN_ADD(two_a, ones, slots[at[i]] ^ flip, slots[at[i + 1]] ^ flip);     \
+  LGN_ADD(two_b, ones, slots[at[i + 2]] ^ flip, slots[at[i + 3]] ^ flip); \
   LGN_ADD(carry, twos, two_a, two_b)
 #define LGN_ADD_EIGHT(carry, i) \
   LGN_ADD_FOUR(four_a, i);      \

@@ -16,9 +16,7 @@
 #define __device__
 #define __forceinline__ inline
 
-inline struct {
-  unsigned x;
-} blockIdx, threadIdx;
+inline struct { unsigned x; } blockIdx, threadIdx;
 
 namespace emulator {
 
@@ -35,12 +33,17 @@ inline const float* exchange(float value) {
 }
 
 inline void run_warp(int64_t warp) {
-  static ucontext_t blank = [] { ucontext_t context; getcontext(&context); return context; }();
+  static ucontext_t blank = [] {
+    ucontext_t context;
+    getcontext(&context);
+    return context;
+  }();
   for (int lane = 0; lane < 32; ++lane) {
     lanes[lane] = blank;
     lanes[lane].uc_stack = {stacks[lane], 0, sizeof stacks[lane]};
     lanes[lane].uc_link = &scheduler;
-    makecontext(&lanes[lane], [] { body(), ++finished; }, 0);
+    makecontext(
+        &lanes[lane], [] { body(), ++finished; }, 0);
   }
   for (finished = 0; finished < 32;) {
     for (int lane = 0; lane < 32; ++lane) {
