@@ -34,11 +34,12 @@ def ours(depth: int, width: int, container: Any = nn.Sequential, inputs: int = I
     return container(*stack(lambda a, b: LogicLayer(a, b, **options), depth, width, inputs), GroupSum(CLASSES, TAU))
 
 
-def peer(depth: int, width: int, device: str = "cpu") -> nn.Module:
+def peer(depth: int, width: int, device: str = "cpu", inputs: int = INPUTS) -> nn.Module:
     from torchlogix import layers
 
     return nn.Sequential(
-        *stack(lambda a, b: layers.LogicDense(a, b, device), depth, width), layers.GroupSum(CLASSES, TAU, device=device)
+        *stack(lambda a, b: layers.LogicDense(a, b, device), depth, width, inputs),
+        layers.GroupSum(CLASSES, TAU, device=device),
     )
 
 

@@ -34,7 +34,7 @@ class LogicSequential(nn.Sequential):
 def _packs(modules: list[nn.Module]) -> bool:
     *layers, head = modules
     stochastic = all(type(layer) is LogicLayer and layer.sampler == "gumbel" and layer.training for layer in layers)
-    return bool(layers) and stochastic and type(head) is GroupSum
+    return len(layers) > 0 and stochastic and type(head) is GroupSum
 
 
 def _run_packed(x: Tensor, layers: list[Any], head: Any) -> Tensor:
