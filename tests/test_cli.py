@@ -112,6 +112,7 @@ def test_export_and_explain(table_run, lgn, tmp_path):
         ("fit --config digits --model.tnorm godel --out x", "tnorm"),
         ("fit --config digits --model.width 0 --out x", "width must be"),
         ("fit --config digits --ckpt_path none.ckpt --out x", "no checkpoint"),
+        (f"fit --config digits --ckpt_path {__file__} --out x", "not a checkpoint"),
         ("test --config digits", "needs a trained model"),
         ("predict nowhere x.csv", "no model folder"),
         ("export . --out x", "not a saved model"),

@@ -1,6 +1,7 @@
 """`lgn fit`, `lgn validate` and `lgn test`, on LightningCLI."""
 
 import json
+import pickle
 import shlex
 import sys
 from pathlib import Path
@@ -129,8 +130,8 @@ class Command(LightningCLI):
 
     def _load_trained_model(self) -> None:
         checkpoint, source = self.config["ckpt_path"], self.config["pretrained"]
-        if checkpoint and not Path(checkpoint).is_file():
-            raise FileNotFoundError(f"there is no checkpoint {checkpoint}")
+        if checkpoint:
+            self._check_checkpoint(checkpoint)
         if self.verb == "fit":
             if source:
                 self.model.start_from(LogicClassifier.from_pretrained(source), self._changed_model_flags())
@@ -176,8 +177,6 @@ class Command(LightningCLI):
 
     def fit(self) -> None:
         checkpoint = self.config["ckpt_path"]
-        if checkpoint:
-            self._check_seed(checkpoint)
         self.trainer.callbacks.insert(0, summary.Narrator(self.out, self._dump()))  # type: ignore[attr-defined]
         self.trainer.fit(self.model, self.datamodule, ckpt_path=checkpoint, weights_only=True)
         if self.trainer.is_global_zero:
@@ -185,9 +184,14 @@ class Command(LightningCLI):
         if self.config["wandb"]:
             sys.modules["wandb"].finish()
 
-    def _check_seed(self, checkpoint: str) -> None:
-        saved = torch.load(checkpoint, "cpu", weights_only=True, mmap=True).get("seed")
-        if saved not in (None, self.config["seed_everything"]):
+    def _check_checkpoint(self, checkpoint: str) -> None:
+        if not Path(checkpoint).is_file():
+            raise FileNotFoundError(f"there is no checkpoint {checkpoint}")
+        try:
+            saved = torch.load(checkpoint, "cpu", weights_only=True, mmap=True)["seed"]
+        except (RuntimeError, OSError, KeyError, pickle.UnpicklingError) as error:
+            raise ValueError(f"{checkpoint} is damaged, or is not a checkpoint of lgn-lightning") from error
+        if self.verb == "fit" and saved != self.config["seed_everything"]:
             raise ValueError(f"the checkpoint's run has the seed {saved}; resume with --seed_everything {saved}")
 
     def score(self) -> None:
