@@ -38,7 +38,7 @@ class LogicClassifier(Supervised):
 
     Args:
         depth: The number of layers.
-        width: The gates in each. The last layer is rounded up to a multiple of the classes.
+        width: The gates in each, or a list with one number per layer. The last layer is rounded up to a multiple of the classes.
         tau: Votes are divided by this before the softmax.
         tnorm: The relaxation of the gates.
         sampler: "softmax" mixes the 16 gates; "gumbel" draws one (the stochastic method).
@@ -62,7 +62,7 @@ class LogicClassifier(Supervised):
     def __init__(
         self,
         depth: int | None = None,
-        width: int | None = None,
+        width: int | list[int] | None = None,
         tau: float | None = None,
         tnorm: TNorm = "product",
         sampler: Sampler = "softmax",
@@ -116,12 +116,16 @@ class LogicClassifier(Supervised):
         positive_number("beta_lr", settings["beta_lr"], or_zero=True)
         if settings["tau"] is not None:
             positive_number("tau", settings["tau"])
-        for name, most in [("depth", architecture.MOST_LAYERS), ("width", 2**28)]:
-            if settings[name] is not None:
-                whole_number(name, settings[name], most=most)
-                if layers:
-                    raise ValueError(f"give `{name}` or `layers`, not both")
-        whole_number("depth × width", (settings["depth"] or 1) * (settings["width"] or 1))
+        depth, width = settings["depth"], settings["width"]
+        if layers and (depth, width) != (None, None):
+            raise ValueError("give `depth` and `width`, or `layers`, not both")
+        if depth is not None:
+            whole_number("depth", depth, most=architecture.MOST_LAYERS)
+        if width is not None:
+            widths = width if isinstance(width, list) else [width] * (depth or 1)
+            whole_number("the number of gates", sum(whole_number("width", one) for one in widths))
+            if depth not in (None, len(widths)):
+                raise ValueError(f"depth is {depth}, but width lists {len(widths)} layers")
         with torch.random.fork_rng([]):
             self._new_layer(2, 1)
 
@@ -134,7 +138,8 @@ class LogicClassifier(Supervised):
         if not modules:
             depth, width = sizing.default_shape(encoder.encoding, len(labels), rows)
             depth, width = self.hparams["depth"] or depth, self.hparams["width"] or width
-            widths = [encoder.out_features, *[width] * (depth - 1), width + -width % len(labels)]
+            *hidden, last = width if isinstance(width, list) else [width] * depth
+            widths = [encoder.out_features, *hidden, last + -last % len(labels)]
             modules = [self._new_layer(inputs, gates) for inputs, gates in pairwise(widths)]
         if not isinstance(modules[-1], GroupSum):
             tau = self.hparams["tau"] or sizing.default_tau(modules[-1].out_features // len(labels))
@@ -231,7 +236,7 @@ class LogicClassifier(Supervised):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._freezer = Freezer(self.network)
+        self._freezer = Freezer(self.network, self.hparams["weight_decay"] > 0)
         self._freezer.thaw(keep=self._frozen_share(self.global_step))
         # A graph's gradients live in fixed buffers, which accumulation would overwrite and DDP would not see.
         alone = self.trainer.world_size == 1 and self.trainer.accumulate_grad_batches == 1

@@ -11,13 +11,15 @@ from .gate_layer import gate_layers
 
 # A lead so large that the other 15 probabilities, and the gate's gradient, are exactly 0. No training reaches half.
 _LEAD = 100.0
+_THAWED_LEAD = (8, 20)  # decided enough that the network still computes its circuit, and not too much to learn
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Freezer:
     """Freezes the softmax layers of a module. Its only state is in their logits, so checkpoints carry it."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, weight_decay: bool = False) -> None:
+        self._leads_wear_off = weight_decay
         self._weights = [layer.weight for layer in gate_layers(module) if layer.sampler == "softmax"]
         # An order that spreads evenly over the classes' groups.
         self._orders = [
@@ -30,7 +32,7 @@ class Freezer:
         """Raises the frozen share of each layer to this, from 0 to 1."""
         for weight, order in zip(self._weights, self._orders, strict=True):
             _shift_lead(weight, order[round(self._share * len(order)) : round(share * len(order))], freeze=True)
-        self._share = max(share, self._share)
+        self._share = 0 if self._leads_wear_off else max(share, self._share)
 
     def thaw(self, keep: float = 0.0) -> None:
         """Lets all but the first share `keep` learn again. No gate changes its function."""
@@ -48,4 +50,4 @@ def _shift_lead(weight: Tensor, gates: Tensor, freeze: bool) -> None:
     if freeze:
         weight[gates, chosen] = torch.where(frozen, top, top + _LEAD)
     else:
-        weight[gates, chosen] = torch.where(frozen, second + (top - second - _LEAD).clamp(1, 20), top)
+        weight[gates, chosen] = torch.where(frozen, second + (top - second - _LEAD).clamp(*_THAWED_LEAD), top)

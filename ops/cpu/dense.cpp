@@ -13,9 +13,10 @@ constexpr int64_t kAhead = 8;  // visits between a prefetch and its use
 
 template <class Basis, class Element, class V>
 void forward(const Dense& layer, void* output) {
+  const OutputRows<Element> rows(output, layer.gates, layer.batch);
   in_parallel(layer.gates, 16 + layer.batch, [&](int64_t begin, int64_t end) {
     const Rows<Element> x(layer.x, layer.batch);
-    const OutputRows<Element> y(output, layer.gates, layer.batch);
+    const OutputRows<Element> y = rows;
     const float* const coefficients = layer.coefficients;
     const GateVisit* const visits = layer.route.gate_visits;
     GateVisit before = visits[begin];
@@ -82,11 +83,11 @@ void backward_to_coefficients(const Dense& layer, const DenseGradients& gradient
 
 // Each input gathers its gradient from the gates that use it. The arguments are copies, which no store can alias.
 template <class Basis, class Element, class V>
-__attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients, float* by_visit, int64_t begin,
+__attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients,
+                                      const OutputRows<GradientOf<Element>> grad_x, float* by_visit, int64_t begin,
                                       int64_t end) {
   const Rows<Element> x(layer.x, layer.batch);
   const Rows<GradientOf<Element>> grad_y(gradients.y, layer.batch);
-  const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
   const Route route = layer.route;
   const float factor = gradients.x_factor;
   std::vector<V> sums(layer.batch / Lanes<V>::count + 1);
@@ -144,8 +145,10 @@ __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gr
 
 template <class Basis, class Element, class V>
 void backward(const Dense& layer, const DenseGradients& gradients, float* by_visit) {
-  in_parallel(layer.inputs, (16 + layer.batch) * (1 + 2 * layer.gates / layer.inputs),
-              [&](int64_t begin, int64_t end) { gather<Basis, Element, V>(layer, gradients, by_visit, begin, end); });
+  const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
+  in_parallel(layer.inputs, (16 + layer.batch) * (1 + 2 * layer.gates / layer.inputs), [&](int64_t begin, int64_t end) {
+    gather<Basis, Element, V>(layer, gradients, grad_x, by_visit, begin, end);
+  });
   // Written straight to their gates, these short rows would have threads fighting over cache lines.
   in_parallel(layer.gates, 8, [&](int64_t begin, int64_t end) {
     const GateWires* const wires = layer.route.wires;

@@ -1,11 +1,10 @@
 // Feature-major activations, visited in any order.
 #pragma once
 
-#include <torch/csrc/stable/ops.h>
-
 #include <atomic>
 
 #include "simd.h"
+#include "threads.h"
 
 namespace lgn {
 
@@ -33,7 +32,7 @@ struct Rows {
 };
 
 // Rows in a fresh buffer. They are written past the caches where an ordinary store would first fetch each line from
-// far away: from memory, for a large buffer, or from another core that used the buffer last.
+// far away: from memory, for a large buffer, or from a core on another die that used the buffer last.
 template <class Element>
 struct OutputRows : Rows<Element> {
   bool streams;
@@ -41,7 +40,7 @@ struct OutputRows : Rows<Element> {
   OutputRows(void* memory, int64_t rows, int64_t batch)
       : Rows<Element>(memory, batch),
         streams(kLanes > 4 && std::is_same_v<Element, float> && batch % 16 == 0 &&
-                rows * batch * 4 >= (torch::stable::get_num_threads() > 1 ? 1 << 20 : 16 << 20)) {}
+                (rows * batch * 4 >= 16 << 20 || (rows * batch * 4 >= 1 << 20 && threads_are_far_apart()))) {}
 
   LGN_INLINE void prefetch(int64_t row) const {
     if (!streams) Rows<Element>::prefetch(row);

@@ -22,6 +22,8 @@ class FlushDenormals {
 #endif
 };
 
+bool threads_are_far_apart();
+
 // Calls body(begin, end) on parts of [0, count). `cost` is about the floats that one item touches: a job too small
 // to pay for waking a thread stays on this one.
 template <class Body>

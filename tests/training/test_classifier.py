@@ -37,6 +37,7 @@ def test_every_method_learns_a_formula(tnorm, sampler, device):
 
 
 def test_the_last_layer_is_rounded_up_to_the_classes():
+    assert LogicClassifier(width=[7, 11], encoder=4, classes=10).network[2].wires.shape == (2, 20)
     assert [layer.out_features for layer in LogicClassifier(2, 25, encoder=4, classes=10).network[1:-1]] == [25, 30]
 
 
@@ -126,11 +127,13 @@ def test_freezing_closes_the_gap_and_thawing_keeps_the_gates():
     assert torch.equal(network(x), votes)
     freezer.thaw()
     assert torch.equal(Circuit.from_module(network).votes(x).float(), votes)
-    torch.testing.assert_close(network.state_dict(), before, atol=1, rtol=0)
+    assert (network[0].weight != before["0.weight"]).sum(1).max() == 1
+    assert (network[0].probabilities() > 0).all()
 
 
-def test_a_default_fit_ends_without_a_gap_and_can_go_on():
-    model = LogicClassifier(2, 100, init="gaussian")
+@pytest.mark.parametrize("weight_decay", [0, 0.2])
+def test_a_fit_ends_without_a_gap_and_can_go_on(weight_decay):
+    model = LogicClassifier(2, 100, init="gaussian", weight_decay=weight_decay)
     trainer = quiet_trainer(max_steps=1000, val_check_interval=1000, check_val_every_n_epoch=None)
     trainer.fit(model, DigitsDataModule())
     assert trainer.callback_metrics["val/gap"] == 0
