@@ -38,7 +38,7 @@ class LogicClassifier(Supervised):
 
     Args:
         depth: The number of layers.
-        width: The gates in each, or a list with one number per layer. The last layer is rounded up to a multiple of the classes.
+        width: The gates in each, or a list of them. The last layer is rounded up to a multiple of the classes.
         tau: Votes are divided by this before the softmax.
         tnorm: The relaxation of the gates.
         sampler: "softmax" mixes the 16 gates; "gumbel" draws one (the stochastic method).
