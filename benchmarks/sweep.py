@@ -1,6 +1,7 @@
 """Training steps and inference on shapes that nothing was tuned to, beside eager torchlogix."""
 
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -24,7 +25,7 @@ def main() -> None:
         # torchlogix refuses a layer too narrow to read all its inputs.
         inputs = min(784, 2 * width)
         network = ours(depth, width, inputs=inputs)
-        calls = {
+        calls: dict[str, Any] = {
             "theirs": stepper(peer(depth, width, inputs=inputs), batch, "cpu", inputs=inputs),
             "ours": stepper(network, batch, "cpu", inputs=inputs),
             "votes": partial(Circuit.from_module(network).votes, torch.rand(batch, inputs) < 0.5),

@@ -31,7 +31,8 @@ def choose(choice: Choice) -> Tensor:
     """[gates, terms] coefficients: of the softmax mixture, or of one sampled gate (straight-through)."""
     if choice.logits.dtype == torch.float64:
         return twin.choose(*choice)
-    logits, table, beta, factor = (None if part is None else part.float() for part in choice[:4])
+    logits, table = choice.logits.float(), choice.table.float()
+    beta, factor = (None if part is None else part.float() for part in (choice.beta, choice.beta_factor))
     return (ops.choose if has_kernels(choice.logits.device) else twin.choose)(logits, table, beta, factor, choice.seed)
 
 
