@@ -24,10 +24,10 @@ SHAPES = [
 ]
 
 
-def assert_near(got, exact, precision, roundings):
-    """Within so many roundings of the largest value."""
+def assert_near(got, exact, precision, roundings, terms=1e-3):
+    """Within so many roundings of the largest value, or of the terms that cancel to give it."""
     assert got.shape == exact.shape
-    assert (got.double() - exact).abs().max() <= roundings * precision * exact.abs().max().clamp(min=1e-3)
+    assert (got.double() - exact).abs().max() <= roundings * precision * exact.abs().max().clamp(min=terms)
 
 
 def with_gradients(function, *inputs):
@@ -108,8 +108,8 @@ def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
     exact = with_gradients(lambda *values: twin.dense(*values, wires, 1.5, False), x.double(), mixed.double())
     stored = (FLOAT32, 8) if dtype == torch.float32 else (BFLOAT16, 1)
     assert got[0].dtype == got[1].dtype == dtype
-    assert_near(got[0], exact[0], *stored)
-    assert_near(got[1], exact[1], *stored)
+    assert_near(got[0], exact[0], *stored, terms=1)
+    assert_near(got[1], exact[1], *stored, terms=1)
     assert_near(got[2], exact[2], FLOAT32, 8)
     first_layer = with_gradients(lambda values: functional.dense(x, values, wires), mixed)
     assert_near(first_layer[1], exact[2], FLOAT32, 8)
