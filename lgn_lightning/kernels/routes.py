@@ -4,12 +4,20 @@ Kernels read no other indices, so no edit of a `wires` buffer can send them out 
 """
 
 import weakref
+from typing import NamedTuple
 
 from torch import Tensor
 
 from .build import library
 
-_planned: dict[int, tuple[tuple[int, ...], int, Tensor]] = {}
+
+class _Planned(NamedTuple):
+    state: tuple[int, ...]
+    checksum: int
+    route: Tensor
+
+
+_planned: dict[int, _Planned] = {}
 
 
 def route(wires: Tensor, inputs: int, verify: bool = True) -> Tensor:
@@ -21,11 +29,11 @@ def route(wires: Tensor, inputs: int, verify: bool = True) -> Tensor:
     state = (inputs, wires.data_ptr(), 0 if wires.is_inference() else wires._version)
     if known is None:
         weakref.finalize(wires, _planned.pop, id(wires), None)
-    elif known[0] == state and not (
-        verify and wires.is_cpu and native.checksum.default(wires.contiguous()) != known[1]
-    ):
-        return known[2]
+    elif known.state == state:
+        edited = verify and wires.is_cpu and native.checksum.default(wires.contiguous()) != known.checksum
+        if not edited:
+            return known.route
     on_host = wires.cpu().contiguous()
     planned = native.route(on_host, inputs).to(wires.device)
-    _planned[id(wires)] = state, native.checksum(on_host), planned
+    _planned[id(wires)] = _Planned(state, native.checksum(on_host), planned)
     return planned

@@ -23,8 +23,10 @@ def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_roun
     """
     if torch.float64 in (x.dtype, parameters):
         return torch.float64
-    if x.dtype == torch.bfloat16 or not may_round:
-        return torch.bfloat16 if x.dtype == torch.bfloat16 else torch.float32
+    if x.dtype == torch.bfloat16:
+        return torch.bfloat16
+    if not may_round:
+        return torch.float32
     device = x.device.type
     autocast = device != "meta" and torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
     return torch.bfloat16 if torch.bfloat16 in (parameters, autocast) else torch.float32
