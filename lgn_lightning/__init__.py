@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from .hub import load_circuit as load_circuit
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
+    from .nn import LogicConv2d as LogicConv2d
     from .nn import LogicLayer as LogicLayer
     from .nn import LogicSequential as LogicSequential
+    from .nn import OrPool2d as OrPool2d
     from .nn import parameter_groups as parameter_groups
 
 __version__ = "0.1.0"
@@ -22,9 +24,11 @@ _HOMES = {
     "GroupSum": "nn",
     "ImageEncoder": "nn",
     "LogicClassifier": "classifier",
+    "LogicConv2d": "nn",
     "LogicGateClassifier": "estimator",
     "LogicLayer": "nn",
     "LogicSequential": "nn",
+    "OrPool2d": "nn",
     "load_circuit": "hub",
     "parameter_groups": "nn",
 }

@@ -1,7 +1,6 @@
 """The LightningModule of a logic gate network."""
 
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -20,13 +19,14 @@ from .kernels import release_memory
 from .metrics import confusion_metric, scores
 from .nn import BitEncoder, Encoder, GroupSum, LogicLayer, architecture, gate_layers
 from .nn.freezing import Freezer
-from .nn.gate_layer import Init, Sampler
+from .nn.gate_layer import Init, Parametrisation, Sampler
+from .nn.rewiring import Rewirer
 from .nn.wiring import Wiring
 from .supervised import ClassWeights, Schedule, Supervised
 
 _STEPS_PER_FREEZE = 20
 _FROZEN_BY = 0.97  # of the freezing span, so that the last gates do not wait for the very last step
-_LAYER_SETTINGS = ("tnorm", "sampler", "init", "wiring", "grad_factor")
+_LAYER_SETTINGS = ("tnorm", "sampler", "init", "wiring", "grad_factor", "parametrisation", "candidates")
 _NETWORK_SETTINGS = ("depth", "width", "tau", *_LAYER_SETTINGS)
 
 
@@ -43,7 +43,7 @@ class LogicClassifier(Supervised):
         tnorm: The relaxation of the gates.
         sampler: "softmax" mixes the 16 gates; "gumbel" draws one (the stochastic method).
         init: How the logits start.
-        wiring: How gates get their inputs.
+        wiring: How gates get their inputs: "random", "unique" or "learned".
         grad_factor: Multiplies the gradient at each layer.
         lr: Adam's learning rate.
         beta_lr: That of the gumbel sampler's noise scale.
@@ -53,10 +53,15 @@ class LogicClassifier(Supervised):
         weight_decay: Decoupled, as in AdamW.
         class_weights: One per class in the loss, or "balanced".
         layers: In place of depth and width: our modules, or their descriptions as in config.json. The stack may
-            begin with its encoder and end with its GroupSum.
+            begin with its encoder and end with its GroupSum. A description may leave out the size of its input, and
+            the settings that this model has.
         encoder: An encoder module, or the number of input bits.
         classes: The class labels, or their number.
         cuda_graph: On one GPU, replay the forward and backward pass as CUDA graphs.
+        parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
+        candidates: Under learned wiring, the wires that each input of a gate chooses among.
+        rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.
+        wire_lr: The learning rate of learned wires.
     """
 
     def __init__(
@@ -79,6 +84,10 @@ class LogicClassifier(Supervised):
         encoder: Any = None,
         classes: Any = None,
         cuda_graph: bool = True,
+        parametrisation: Parametrisation = "logits",
+        candidates: int = 16,
+        rewire: float = 0.8,
+        wire_lr: float = 0.03,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(ignore=["layers", "encoder", "classes", "cuda_graph"])
@@ -93,16 +102,15 @@ class LogicClassifier(Supervised):
         self._circuit: tuple[Any, Circuit] | None = None
         self._validated: Circuit | None = None
 
-        stack = [architecture.build_module(one) if isinstance(one, dict) else one for one in layers or []]
-        self._given = architecture.flatten(stack)
-        if self._given and isinstance(self._given[0], Encoder):
+        self._given = architecture.flatten(layers or [])
+        if self._given and architecture.is_kind(self._given[0], Encoder):
             if encoder is not None:
                 raise ValueError("`layers` begins with an encoder, so leave `encoder` out")
-            encoder = self._given.pop(0)
-        if classes is None and self._given and isinstance(self._given[-1], GroupSum):
-            classes = self._given[-1].classes
+            encoder = architecture.as_module(self._given.pop(0))
+        if classes is None and self._given and architecture.is_kind(self._given[-1], GroupSum):
+            classes = architecture.as_module(self._given[-1]).classes
         if encoder is None and classes is not None and self._given:
-            encoder = getattr(self._given[0], "in_features", None)
+            encoder = architecture.stated_inputs(self._given[0])
         self._encoder_given = [encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)]
         self._classes_given = None if classes is None else checked_classes(classes)
         if self._encoder_given[0] and self._classes_given:
@@ -111,9 +119,11 @@ class LogicClassifier(Supervised):
     def _check_settings(self, layers: Any) -> None:
         settings = self.hparams
         self._check_optimiser_settings()
-        if positive_number("freeze", settings["freeze"], or_zero=True) > 1:
-            raise ValueError(f"freeze is a share of the run, from 0 to 1; got {settings['freeze']}")
-        positive_number("beta_lr", settings["beta_lr"], or_zero=True)
+        for name in ("freeze", "rewire"):
+            if positive_number(name, settings[name], or_zero=True) > 1:
+                raise ValueError(f"{name} is a share of the run, from 0 to 1; got {settings[name]}")
+        for name in ("beta_lr", "wire_lr"):
+            positive_number(name, settings[name], or_zero=True)
         if settings["tau"] is not None:
             positive_number("tau", settings["tau"])
         depth, width = settings["depth"], settings["width"]
@@ -127,22 +137,23 @@ class LogicClassifier(Supervised):
             if depth not in (None, len(widths)):
                 raise ValueError(f"depth is {depth}, but width lists {len(widths)} layers")
         with torch.random.fork_rng([]):
-            self._new_layer(2, 1)
+            LogicLayer(2, 1, **self._layer_settings)
 
-    def _new_layer(self, inputs: int, gates: int) -> LogicLayer:
-        return LogicLayer(inputs, gates, **{name: self.hparams[name] for name in _LAYER_SETTINGS})
+    @property
+    def _layer_settings(self) -> dict[str, Any]:
+        return {name: self.hparams[name] for name in _LAYER_SETTINGS}
 
     def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0) -> None:
         encoder, labels = self._encoder_given[0] or encoder, self._classes_given or list(classes)
-        modules = list(self._given)
-        if not modules:
+        parts = self._given
+        if not parts:
             depth, width = sizing.default_shape(encoder.encoding, len(labels), rows)
             depth, width = self.hparams["depth"] or depth, self.hparams["width"] or width
             *hidden, last = width if isinstance(width, list) else [width] * depth
-            widths = [encoder.out_features, *hidden, last + -last % len(labels)]
-            modules = [self._new_layer(inputs, gates) for inputs, gates in pairwise(widths)]
+            parts = [{"type": "LogicLayer", "out_features": gates} for gates in [*hidden, last + -last % len(labels)]]
+        modules, outputs = architecture.complete(parts, encoder.encoding.bit_shape, self._layer_settings)
         if not isinstance(modules[-1], GroupSum):
-            tau = self.hparams["tau"] or sizing.default_tau(modules[-1].out_features // len(labels))
+            tau = self.hparams["tau"] or sizing.default_tau(outputs // len(labels))
             modules.append(GroupSum(len(labels), tau))
         self._adopt(architecture.assemble([encoder, *modules]), labels)
 
@@ -238,6 +249,12 @@ class LogicClassifier(Supervised):
         super().on_train_start()
         self._freezer = Freezer(self.network, self.hparams["weight_decay"] > 0)
         self._freezer.thaw(keep=self._frozen_share(self.global_step))
+        # DDP waits for a gradient of every parameter.
+        span = self.hparams["rewire"] and self.hparams["rewire"] * self._total_steps
+        self._rewirer = Rewirer(self.network, span, self.global_step, may_fix=self.trainer.world_size == 1)
+        self._start_graph()
+
+    def _start_graph(self) -> None:
         # A graph's gradients live in fixed buffers, which accumulation would overwrite and DDP would not see.
         alone = self.trainer.world_size == 1 and self.trainer.accumulate_grad_batches == 1
         if self.cuda_graph and alone and GraphedLoss.supports(self.device):
@@ -247,6 +264,8 @@ class LogicClassifier(Supervised):
         super().optimizer_step(*args, **kwargs)
         if self.global_step % _STEPS_PER_FREEZE == 0 and (share := self._frozen_share(self.global_step)):
             self._freezer.freeze(share)
+        if self._rewirer.step(self.global_step):
+            self._start_graph()
 
     def _frozen_share(self, step: int) -> float:
         span, progress = self.hparams["freeze"], (step - step % _STEPS_PER_FREEZE) / self._total_steps
@@ -255,6 +274,7 @@ class LogicClassifier(Supervised):
     def on_train_end(self) -> None:
         self._graphed = None
         self._freezer.thaw()
+        self._rewirer.finish()
 
     def _score(self, x: Tensor, labels: Tensor) -> None:
         self._validated = self._validated or self.to_circuit()
@@ -289,8 +309,11 @@ class LogicClassifier(Supervised):
         super().on_load_checkpoint(checkpoint)
         if not self.is_built:
             self._adopt(self.from_description(saved).network, saved["classes"])
+        # Building fills in the settings that an earlier format lacks.
+        with torch.device("meta"):
+            described = self.from_description(saved).describe()
         for name, part in [("layers or encoder", "layers"), ("classes", "classes")]:
-            if saved[part] != self.describe()[part]:
+            if described[part] != self.describe()[part]:
                 raise ValueError(
                     f"the checkpoint has other {name} than this model; use the data and settings of its run"
                 )

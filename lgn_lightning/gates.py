@@ -18,6 +18,13 @@ AND, A, B, XOR, OR = 1, 3, 5, 6, 7
 TRUTH = (np.arange(16)[:, None] >> np.arange(3, -1, -1) & 1).astype(bool)
 """`TRUTH[gate, 2 * a + b]` is the gate's output."""
 
+FIRM_LEAD, FIRM_ANGLE = 8.0, 1.5
+"""Decided enough that a relaxed network computes its circuit, and not too much to learn."""
+FROZEN_LEAD = 100.0
+"""A logit this far ahead leaves the others no probability, and itself no gradient. No training reaches half of it."""
+FROZEN_ANGLE = 50.0
+"""A truth table's entry is 0.5 + 0.5 sin(angle), and beyond this angle exactly 0 or 1. No training gets there."""
+
 
 def _relaxation(one: np.ndarray, a: np.ndarray, b: np.ndarray, *terms: np.ndarray) -> np.ndarray:
     """All 16 gates from AND, A AND NOT B, B AND NOT A, XOR and NOR. Gate 15 - g is the complement of gate g."""

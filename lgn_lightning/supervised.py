@@ -110,7 +110,9 @@ class Supervised(LightningModule, ABC):
         return self.hparams["schedule"]
 
     def configure_optimizers(self) -> Any:
-        groups = parameter_groups(self, self.hparams.get("beta_lr", 0.0))
+        groups = parameter_groups(
+            self, **{name: self.hparams[name] for name in ("beta_lr", "wire_lr") if name in self.hparams}
+        )
         # Under mixed precision, Lightning refuses to clip the gradients of a fused optimiser.
         fused = not (self._trainer and self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimizer = torch.optim.AdamW(

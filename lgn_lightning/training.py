@@ -28,31 +28,27 @@ def trainer_defaults() -> dict[str, Any]:
 
 def with_length(settings: dict[str, Any], data: LogicDataModule) -> dict[str, Any]:
     """Fills in how long to train and how often to validate, where the settings leave that open."""
-    settings, rows = dict(settings), len(data.splits["train"])
-    by_epochs = (settings.get("max_epochs") or -1) > 0
-    if settings.get("max_steps", -1) < 0 and settings.get("max_epochs") is None:
-        settings["max_steps"] = default_steps(rows, data.batch_size)
+    settings = {"max_steps": -1, **settings}
+    if settings["max_steps"] < 0 and settings.get("max_epochs") is None:
+        settings["max_steps"] = default_steps(len(data.splits["train"]), data.batch_size)
     if "validation" not in data.splits:
         settings["limit_val_batches"] = 0
-    interval: Any = settings.get("val_check_interval")
-    if (
-        settings.get("check_val_every_n_epoch") is None
-        and interval is None
-        and not by_epochs
-        and settings["max_steps"] > 0
-    ):
-        # Among many candidates, a few validation rows would pick a lucky one, not a good one.
-        validations = min(max(len(data.splits.get("validation", ())) // _ROWS_PER_VALIDATION, 1), _MOST_VALIDATIONS)
-        steps = max(settings["max_steps"] // validations, 1)
-        settings["val_check_interval"] = steps * settings.get("accumulate_grad_batches", 1)
-    elif settings.get("check_val_every_n_epoch") is None and not isinstance(interval, int):
-        settings["check_val_every_n_epoch"] = 1
-    elif settings.get("check_val_every_n_epoch") is None and settings["max_steps"] > 0:
-        # A recipe that is cut short still validates once.
-        settings["val_check_interval"] = min(
-            interval, settings["max_steps"] * settings.get("accumulate_grad_batches", 1)
-        )
+    if settings.get("check_val_every_n_epoch") is None:
+        settings |= _when_to_validate(settings, len(data.splits.get("validation", ())))
     return settings
+
+
+def _when_to_validate(settings: dict[str, Any], rows: int) -> dict[str, Any]:
+    steps, interval = settings["max_steps"], settings.get("val_check_interval")
+    batches_per_step = settings.get("accumulate_grad_batches", 1)
+    if isinstance(interval, int):
+        # A recipe that is cut short still validates once.
+        return {"val_check_interval": min(interval, steps * batches_per_step)} if steps > 0 else {}
+    if interval is not None or steps <= 0 or (settings.get("max_epochs") or -1) > 0:
+        return {"check_val_every_n_epoch": 1}
+    # Among many candidates, a few validation rows would pick a lucky one, not a good one.
+    validations = min(max(rows // _ROWS_PER_VALIDATION, 1), _MOST_VALIDATIONS)
+    return {"val_check_interval": max(steps // validations, 1) * batches_per_step}
 
 
 @contextmanager

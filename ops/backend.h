@@ -1,5 +1,6 @@
 // What a device implements. bindings.cpp checks and allocates the tensors, and is linked once with cpu/ and once
-// with cuda/. Activations are feature-major: one contiguous row of `batch` samples per wire.
+// with cuda/. Activations are feature-major: one row of `batch` samples per wire, `row_length` apart. Those of
+// a convolution have no padding.
 #pragma once
 
 #include <torch/csrc/stable/tensor.h>
@@ -46,10 +47,19 @@ struct Route {
         uses(reinterpret_cast<const Use*>(data + 6 * gates)) {}
 };
 
+// Checked indices, and for each input the positions in them that name it. cpu/route.cpp builds it.
+struct Readers {
+  const int32_t *indices, *positions, *starts;
+
+  static int64_t length(int64_t inputs, int64_t count) { return 2 * count + inputs + 1; }
+  Readers(const int32_t* data, int64_t count) : indices(data), positions(data + count), starts(data + 2 * count) {}
+};
+
 struct Choice {
   int device;
   int64_t gates;
   int terms;
+  bool has_angles;  // 4 per gate, in place of 16 logits
   const float *logits, *table;
   const float *beta, *beta_factor;  // these and the seed are null under the softmax sampler
   const int64_t* seed;
@@ -68,11 +78,52 @@ struct Dense {
   Route route;
 };
 
-// Gradients are stored like the activations, or as floats where those are packed.
-struct DenseGradients {
+// Row `slot` of the output is the sum of its candidates' rows, weighted. Weights under `least` count as 0, and get no
+// gradient.
+struct Blend {
+  int device;
+  int64_t inputs, slots, candidates, batch;
+  Storage storage, output_storage;
+  const void* x;
+  const float* weights;
+  float least;
+  Readers readers;
+
+  LGN_INLINE bool counts(float weight) const { return !(weight < least) && weight != 0; }
+};
+
+// A window's movement along one axis.
+struct Slide {
+  int32_t extent, size, stride, padding, positions;
+
+  // What the window covers at this offset. Padding lies outside [0, extent).
+  LGN_INLINE int32_t at(int32_t position, int32_t offset) const { return position * stride - padding + offset; }
+  LGN_INLINE bool holds(int32_t place) const { return uint32_t(place) < uint32_t(extent); }
+};
+
+// Each kernel is a tree of gates over some cells of a window, and the pool takes the first largest of its values.
+// A tree of depth 0 is its one leaf, which leaves the pool alone.
+struct Conv {
+  int device;
+  int64_t channels, kernels, batch;
+  int depth, terms;
+  Slide rows, columns, pool_rows, pool_columns;
+  Storage storage;
+  const void* x;
+  const float* coefficients;
+  Readers cells;  // [kernels][leaves], each (channel, dy, dx)
+
+  LGN_INLINE int64_t gates() const { return kernels * ((1 << depth) - 1); }
+  LGN_INLINE int64_t plane() const { return int64_t(rows.extent) * columns.extent; }
+  LGN_INLINE int64_t pooled_plane() const { return int64_t(pool_rows.positions) * pool_columns.positions; }
+  LGN_INLINE bool pools() const { return pool_rows.size * pool_columns.size > 1; }
+};
+
+// A dense layer stores gradients like its activations, or as floats where those are packed.
+struct Gradients {
   const void* y;
-  void* x;  // null where it is not needed
-  float* coefficients;
+  void* x;              // null where it is not needed
+  float* coefficients;  // or a blend's weights
   float x_factor;
 };
 
@@ -105,7 +156,13 @@ void choose(const Choice&, float* coefficients);
 // `grad_beta` gets one partial sum per 16 gates.
 void choose_backward(const Choice&, const float* grad_coefficients, float* grad_logits, float* grad_beta);
 void dense_forward(const Dense&, bool discrete, void* y);
-void dense_backward(const Tensor& like, const Dense&, const DenseGradients&);
+void dense_backward(const Tensor& like, const Dense&, const Gradients&);
+void blend_forward(const Blend&, void* y);
+void blend_backward(const Blend&, const Gradients&);
+// `winners` has a byte for each value of y, in the device's own order: the pool's cell that gave it. It is empty where
+// nothing is pooled.
+void conv_forward(const Tensor& like, const Conv&, bool discrete, void* y, uint8_t* winners);
+void conv_backward(const Tensor& like, const Conv&, const uint8_t* winners, const Gradients&);
 // Scores and their gradient are [batch, groups].
 void group_sum(const Tensor& like, const Groups&, const void* x, float* scores);
 void group_sum_backward(const Groups&, const float* grad_scores, void* grad_x);
@@ -126,6 +183,27 @@ void with_real_element(Storage storage, Visit visit) {
 template <class Visit>
 void with_element(Storage storage, Visit visit) {
   storage == Storage::kPacked ? visit(Packed{}) : with_real_element(storage, visit);
+}
+
+// visit(input element, output element)
+template <class Visit>
+void with_elements(const Blend& blend, Visit visit) {
+  with_real_element(blend.output_storage, [&](auto output) {
+    blend.storage == Storage::kPacked ? visit(Packed{}, output) : visit(output, output);
+  });
+}
+
+constexpr int kMostDepth = 4;
+
+// visit(basis, depth as a type). Without gates, the basis makes no difference.
+template <int Depth = kMostDepth, class Visit>
+void with_tree(const Conv& layer, Visit visit) {
+  if constexpr (Depth == 0)
+    visit(Product{}, std::integral_constant<int, 0>{});
+  else if (layer.depth < Depth)
+    with_tree<Depth - 1>(layer, visit);
+  else
+    with_basis(layer.terms, [&](auto basis) { visit(basis, std::integral_constant<int, Depth>{}); });
 }
 
 template <class Element>

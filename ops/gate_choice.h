@@ -1,4 +1,4 @@
-// From a gate's 16 logits to the coefficients of its mixture, and back. Each lane holds one gate.
+// From a gate's 16 logits or 4 angles to the coefficients of its mixture, and back. Each lane holds one gate.
 // `table` is [16, Terms]: the coefficients of each pure gate.
 #pragma once
 
@@ -6,7 +6,8 @@
 
 namespace lgn {
 
-constexpr int kGates = 16;
+constexpr int kGates = 16, kEntries = 4;
+constexpr float kFrozenAngle = 50;  // as FROZEN_ANGLE in lgn_lightning/gates.py
 
 // The finaliser of MurmurHash3.
 template <class U>
@@ -58,37 +59,93 @@ LGN_INLINE V normalise(V* x) {
   return scale;
 }
 
-// Replaces probabilities by the gradient of the scores they came from.
 template <int Terms, class V>
-LGN_INLINE void softmax_backward(V* probabilities, const float* table, const V* grad_coefficients) {
-  V grad[kGates] = {};
+LGN_INLINE void weigh_gates(const V* probabilities, const float* table, V* coefficients) {
+  LGN_UNROLL
+  for (int k = 0; k < Terms; ++k) {
+    coefficients[k] = V{};
+    LGN_UNROLL
+    for (int g = 0; g < kGates; ++g) coefficients[k] += table[g * Terms + k] * probabilities[g];
+  }
+}
+
+template <int Terms, class V>
+LGN_INLINE void weigh_gates_backward(const float* table, const V* grad_coefficients, V* grad_probabilities) {
   LGN_UNROLL
   for (int g = 0; g < kGates; ++g) {
+    grad_probabilities[g] = V{};
     LGN_UNROLL
-    for (int k = 0; k < Terms; ++k) grad[g] += table[g * Terms + k] * grad_coefficients[k];
+    for (int k = 0; k < Terms; ++k) grad_probabilities[g] += table[g * Terms + k] * grad_coefficients[k];
   }
-  const V mean = dot(probabilities, grad);
-  LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) probabilities[g] *= grad[g] - mean;
 }
 
 // The softmax sampler. `logits` is overwritten.
 template <int Terms, class V>
 LGN_INLINE void mix_gates(V* logits, const float* table, V* coefficients) {
   softmax(logits);
-  LGN_UNROLL
-  for (int k = 0; k < Terms; ++k) {
-    coefficients[k] = V{};
-    LGN_UNROLL
-    for (int g = 0; g < kGates; ++g) coefficients[k] += table[g * Terms + k] * logits[g];
-  }
+  weigh_gates<Terms>(logits, table, coefficients);
 }
 
 // Replaces the logits by their gradient.
 template <int Terms, class V>
 LGN_INLINE void mix_gates_backward(V* logits, const float* table, const V* grad_coefficients) {
+  V grad[kGates];
   softmax(logits);
-  softmax_backward<Terms>(logits, table, grad_coefficients);
+  weigh_gates_backward<Terms>(table, grad_coefficients, grad);
+  const V mean = dot(logits, grad);
+  LGN_UNROLL
+  for (int g = 0; g < kGates; ++g) logits[g] *= grad[g] - mean;
+}
+
+// A four-parameter gate. Each entry of its truth table is 1 with probability 0.5 + 0.5 sin(angle), independently of
+// the others, which gives the 16 gates their probabilities under any T-norm.
+template <class V>
+struct TruthTable {
+  V one[kEntries], slope[kEntries];
+  V pairs[2][4];  // the probabilities of 00, 01, 10 and 11 in the first two entries, and in the last two
+
+  LGN_INLINE explicit TruthTable(const V* angles) {
+    LGN_UNROLL
+    for (int e = 0; e < kEntries; ++e) {
+      const Wave<V> at = wave(angles[e]);
+      const V size = larger(angles[e], -angles[e]), settled = angles[e] > 0.0f ? splat<V>(1) : V{};
+      one[e] = size > kFrozenAngle ? settled : 0.5f + 0.5f * at.sine;
+      slope[e] = size > kFrozenAngle ? V{} : 0.5f * at.cosine;
+    }
+    LGN_UNROLL
+    for (int i = 0; i < 8; ++i) pairs[i / 4][i % 4] = chance(i / 4 * 2, i & 2) * chance(i / 4 * 2 + 1, i & 1);
+  }
+
+  LGN_INLINE V chance(int entry, bool value) const { return value ? one[entry] : 1.0f - one[entry]; }
+};
+
+template <int Terms, class V>
+LGN_INLINE void mix_entries(const V* angles, const float* table, V* coefficients) {
+  const TruthTable<V> truth(angles);
+  V probabilities[kGates];
+  LGN_UNROLL
+  for (int g = 0; g < kGates; ++g) probabilities[g] = truth.pairs[0][g / 4] * truth.pairs[1][g % 4];
+  weigh_gates<Terms>(probabilities, table, coefficients);
+}
+
+// Replaces the angles by their gradient.
+template <int Terms, class V>
+LGN_INLINE void mix_entries_backward(V* angles, const float* table, const V* grad_coefficients) {
+  const TruthTable<V> truth(angles);
+  V grad[kGates], grad_pairs[2][4] = {};
+  weigh_gates_backward<Terms>(table, grad_coefficients, grad);
+  LGN_UNROLL
+  for (int g = 0; g < kGates; ++g) {
+    grad_pairs[0][g / 4] += grad[g] * truth.pairs[1][g % 4];
+    grad_pairs[1][g % 4] += grad[g] * truth.pairs[0][g / 4];
+  }
+  LGN_UNROLL
+  for (int e = 0; e < kEntries; ++e) {
+    const V* pair = grad_pairs[e / 2];
+    const int own = 2 >> e % 2, other = 3 - own;
+    angles[e] = truth.slope[e] * ((pair[own] - pair[0]) * truth.chance(e ^ 1, false) +
+                                  (pair[3] - pair[other]) * truth.chance(e ^ 1, true));
+  }
 }
 
 // The stochastic sampler: the gate whose unit-length logit plus noise is largest. `logits` is overwritten.

@@ -78,6 +78,28 @@ LGN_INLINE V inverse_root(V x) {
   return y;
 }
 
+template <class V>
+struct Wave {
+  V sine, cosine;
+};
+
+// For |x| up to a few hundred.
+template <class V>
+LGN_INLINE Wave<V> wave(V x) {
+  using U = typename Lanes<V>::Unsigned;
+  const V shifted = x * 0.318309886f + 12582912.0f, half_turns = shifted - 12582912.0f;
+  const V r = (x - half_turns * 3.140625f) - half_turns * 9.67653590e-4f;  // pi in two parts
+  const V q = r * r;
+  V sine = splat<V>(1), cosine = splat<V>(1);
+  LGN_UNROLL
+  for (int n = 12; n > 0; n -= 2) {
+    sine = 1.0f - sine * q * (1.0f / (n * (n + 1)));
+    cosine = 1.0f - cosine * q * (1.0f / (n * (n - 1)));
+  }
+  const U sign = bit_cast<U>(shifted) << 31;
+  return {bit_cast<V>(bit_cast<U>(V(r * sine)) ^ sign), bit_cast<V>(bit_cast<U>(cosine) ^ sign)};
+}
+
 struct BFloat16 {
   uint16_t bits;
 };
@@ -95,9 +117,12 @@ struct Packed {
   uint32_t bits;
 };
 
+// The distance between rows, as in lgn_lightning/kernels/rows.py. Rows of whole cache lines can be written without
+// being fetched first, and threads share none. Nothing reads the padding.
 template <class Element>
 LGN_INLINE int64_t row_length(int64_t batch) {
-  return batch;
+  constexpr int64_t line = 64 / sizeof(Element);
+  return batch <= 16 ? batch : (batch + line - 1) / line * line;
 }
 template <>
 LGN_INLINE int64_t row_length<Packed>(int64_t batch) {

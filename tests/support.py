@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from lightning.pytorch import Trainer
 
 from lgn_lightning import Circuit
-from lgn_lightning.circuit import Stage
+from lgn_lightning.circuit import Stage, Window
 
 TNORMS = ["product", "zadeh", "lukasiewicz"]
 SAMPLERS = ["softmax", "gumbel"]
@@ -54,12 +55,33 @@ def random_circuit(seed, widths, classes, encoding=None, gates=range(16)):
     return Circuit(stages, classes, encoding)
 
 
+def random_sliding_circuit(seed, shape, encoding=None):
+    """One to four random windows, often ones that tile their input, then perhaps a dense stage."""
+    generator, stages = np.random.default_rng(seed), []
+    for _ in range(generator.integers(1, 5)):
+        size = np.minimum(generator.integers(1, 4, 2), shape[1:])
+        tiles = generator.random() < 0.5
+        stride, padding = (size, (0, 0)) if tiles else (generator.integers(1, 3, 2), generator.integers(3, size=2))
+        window, count = Window(shape, tuple(size), tuple(stride), tuple(padding)), generator.integers(1, 12)
+        wires = generator.integers(window.cells, size=(2, count))
+        stages.append(Stage(np.prod(shape), generator.integers(16, size=count), wires, window))
+        shape = (count, *window.grid) if generator.random() < 0.8 else (window.grid[1], count, window.grid[0])
+    if seed % 2:
+        width = stages[-1].outputs
+        stages.append(Stage(width, generator.integers(16, size=9), generator.integers(width, size=(2, 9))))
+    return Circuit(stages, stages[-1].outputs, encoding)
+
+
 def naive_votes(circuit, bits):
     """Looks each output up in its gate's number, which is its truth table."""
     x = np.asarray(bits).astype(np.int64)
     for stage in circuit.stages:
-        a, b = x[:, stage.wires[0]], x[:, stage.wires[1]]
-        x = stage.gates.astype(np.int64) >> (3 - 2 * a - b) & 1
+        cells = x[:, :, None]
+        if window := stage.window:
+            images = torch.tensor(x).float().view(len(x), *window.shape)
+            cells = torch.nn.functional.unfold(images, window.size, 1, window.padding, window.stride).long().numpy()
+        a, b = cells[:, stage.wires[0]], cells[:, stage.wires[1]]
+        x = (stage.gates.astype(np.int64)[:, None] >> (3 - 2 * a - b) & 1).reshape(len(x), stage.outputs)
     return x.reshape(len(x), len(circuit.classes), x.shape[1] // len(circuit.classes)).sum(2)
 
 

@@ -1,6 +1,7 @@
 """Picks the best weights of a run, scores their circuit, and exports it."""
 
 import copy
+import math
 import os
 import shutil
 import time
@@ -22,6 +23,7 @@ from ..hub.save import as_json, check_destination, holds_model
 from ..machine import describe_machine
 from ..metrics import evaluate
 from ..nn.freezing import Freezer
+from ..nn.rewiring import Rewirer
 
 _MOST_VERIFIED_ROWS = 20_000
 
@@ -97,6 +99,7 @@ class Discretise(Callback):
         self._consider(last[self._score_name(pl_module)] if last else 1.0, trainer, pl_module)
         model.load_state_dict(self._best["weights"])
         Freezer(model).thaw()
+        Rewirer(model, math.inf).finish()
 
         report = {split: evaluate(model.classify, data, len(model.classes)) for split, data in batches.items() if data}
         machine = describe_machine(trainer.strategy.root_device)

@@ -22,6 +22,7 @@ from .netlist import Netlist, simplify
 from .schedule import compile_program
 from .stage import MOST_GATES, Stage, check_groups
 from .statistics import Statistics, measure
+from .windows import compile_loops
 
 if TYPE_CHECKING:
     from .explain import Explanation
@@ -106,7 +107,11 @@ class Circuit:
         """The instructions that the engine runs on a device. The exported C holds those of the CPU."""
         device = device or torch.device("cpu")
         if device not in self._programs:
-            self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)
+            # A GPU wants long runs of independent gates, so there the convolutions are unrolled.
+            if device.type == "cpu" and self.stages[0].window:
+                self._programs[device] = compile_loops(self.stages, len(self.classes))
+            else:
+                self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)
         return self._programs[device]
 
     def statistics(self) -> Statistics:

@@ -49,6 +49,11 @@ class Netlist:
         """[classes]: the votes that are always cast."""
         return (self.votes == 1).sum(1)
 
+    def inputs_read(self) -> np.ndarray:
+        """The input bits that any node or vote reads, in order."""
+        signals = np.concatenate([self.operands.ravel(), self.votes.ravel()]) >> 1
+        return np.unique(signals[(signals > 0) & (signals < self.first_node)]) - 1
+
     def live_votes(self, index: int) -> np.ndarray:
         """The literals that vote for a class and are not constant."""
         return self.votes[index][self.votes[index] > 1]

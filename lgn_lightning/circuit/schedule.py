@@ -9,6 +9,7 @@ The engine's time goes into moving slots between caches, so the schedule moves a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -40,24 +41,53 @@ class _Step:
     closes_class: bool = False
 
 
+class Code(NamedTuple):
+    """A part of a program."""
+
+    runs: list[tuple[int, int]]
+    operands: np.ndarray
+    slots: int
+
+    def program(self, bias: np.ndarray) -> Program:
+        narrow = max(self.slots - 1, self.operands.max(initial=0)) < 2**16
+        arrays = np.array(self.runs, np.int32), self.operands.astype(np.uint16 if narrow else np.int32)
+        runs, operands = map(torch.from_numpy, arrays)
+        return Program(runs, operands, torch.from_numpy(bias.astype(np.int32)), int(self.slots))
+
+
 def compile_program(netlist: Netlist, in_order: bool = True) -> Program:
     """With `in_order` off, the instructions of a run may execute at the same time, as they do on a GPU."""
+    return compile_votes(netlist, in_order).program(netlist.bias)
+
+
+def compile_votes(netlist: Netlist, in_order: bool = True) -> Code:
     instructions = _fuse(netlist)
     steps = list(_order(netlist, instructions, _VOTES_PER_BATCH if in_order else netlist.votes.size))
     slot_of, slots = _assign_slots(netlist, instructions, steps, in_order)
+    return _emit(instructions, steps, slot_of, slots)
+
+
+def compile_outputs(netlist: Netlist) -> tuple[Code, np.ndarray]:
+    """Code that counts nothing, and the slot in which it leaves each vote's signal. A constant's slot is 0."""
+    instructions, outputs = _fuse(netlist), netlist.votes.ravel() >> 1
+    steps = list(_by_depth(instructions, instructions.depths > 0))
+    slot_of, slots = _assign_slots(netlist, instructions, [*steps, _Step(outputs[:0], outputs[outputs > 0])], True)
+    return _emit(instructions, steps, slot_of, slots), slot_of[outputs].clip(min=0)
+
+
+def _emit(instructions: _Instructions, steps: list[_Step], slot_of: np.ndarray, slots: int) -> Code:
     runs: list[tuple[int, int]] = []
     signals = []
     for step in steps:
         codes, counts = np.unique(instructions.codes[step.results], return_counts=True)
         runs += zip(codes, counts, strict=True)
+        if len(step.counted):
+            runs.append((COUNT + step.inverted, len(step.counted)))
+        if step.closes_class:
+            runs.append((CLOSE, 0))
         rows = np.column_stack([instructions.operands[step.results], step.results])
         signals += [rows[rows > 0], step.counted]
-        runs += [(COUNT + step.inverted, len(step.counted))] * bool(len(step.counted)) + [
-            (CLOSE, 0)
-        ] * step.closes_class
-    operands = slot_of[np.concatenate(signals)].astype(np.uint16 if slots <= 2**16 else np.int32)
-    tensors = (torch.from_numpy(part) for part in (np.array(runs, np.int32), operands, netlist.bias.astype(np.int32)))
-    return Program(next(tensors), next(tensors), next(tensors), slots)
+    return Code(runs, slot_of[np.concatenate(signals)], slots)
 
 
 def _fuse(netlist: Netlist) -> _Instructions:
@@ -83,16 +113,20 @@ def _fuse(netlist: Netlist) -> _Instructions:
     return _Instructions(codes, operands, depths)
 
 
+def _by_depth(instructions: _Instructions, wanted: np.ndarray) -> Iterator[_Step]:
+    chosen = np.flatnonzero(wanted)
+    chosen = chosen[np.lexsort((instructions.codes[chosen], instructions.depths[chosen]))]
+    for results in np.split(chosen, np.flatnonzero(np.diff(instructions.depths[chosen])) + 1):
+        yield _Step(results, chosen[:0])
+
+
 def _order(netlist: Netlist, instructions: _Instructions, batch: int) -> Iterator[_Step]:
     codes, depths = instructions.codes, instructions.depths
     readers = np.bincount(instructions.operands[depths > 0].ravel(), minlength=netlist.signals)
     votes_cast = np.bincount(netlist.votes.ravel() >> 1, minlength=netlist.signals)
     only_votes = (depths > 0) & (readers == 0) & (votes_cast == 1)
-    shared = np.flatnonzero((depths > 0) & ~only_votes)
-    shared = shared[np.lexsort((codes[shared], depths[shared]))]
-    nothing = shared[:0]
-    for results in np.split(shared, np.flatnonzero(np.diff(depths[shared])) + 1):
-        yield _Step(results, nothing)
+    nothing = np.zeros(0, np.int64)
+    yield from _by_depth(instructions, (depths > 0) & ~only_votes)
     for index in range(len(netlist.votes)):
         literals = netlist.live_votes(index)
         for inverted in (False, True):

@@ -1,11 +1,13 @@
 """One table of gates in a circuit."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..checks import whole_number
+from ..kernels.geometry import Sliding
 
 MOST_GATES = 2**28
 """The most gates that a circuit may have once its windows are unrolled."""
@@ -37,10 +39,13 @@ class Window:
             raise ValueError(f"a {self.size} window does not fit {self.shape[1:]} with a padding of {self.padding}")
 
     @property
+    def sliding(self) -> Sliding:
+        return Sliding(*self.size, *self.stride, *self.padding)
+
+    @property
     def grid(self) -> tuple[int, int]:
         """The rows and columns of positions."""
-        rows, columns = ((self.shape[1 + i] + 2 * self.padding[i] - self.size[i]) // self.stride[i] + 1 for i in (0, 1))
-        return rows, columns
+        return self.sliding.grid(*self.shape[1:])
 
     @property
     def cells(self) -> int:
@@ -72,7 +77,7 @@ class Stage:
     window: Window | None = None
 
     def __post_init__(self) -> None:
-        whole_number("a stage's inputs", self.inputs)
+        object.__setattr__(self, "inputs", whole_number("a stage's inputs", self.inputs))
         if self.window and self.inputs != self.window.shape[0] * self.window.shape[1] * self.window.shape[2]:
             raise ValueError(f"a window over {self.window.shape} does not cover {self.inputs} inputs")
         self._freeze("gates", self.gates, 16, np.uint8)
@@ -100,3 +105,13 @@ class Stage:
         if self.window is None:
             return self.gates, self.wires
         return self.gates.repeat(self.outputs // len(self.gates)), self.window.unroll(self.wires).reshape(2, -1)
+
+
+def tree_stages(window: Window, gates: np.ndarray, leaves: np.ndarray) -> list[Stage]:
+    """One stage per level of trees over a window. Their `gates` [trees, leaves - 1] go from the leaves to the root."""
+    stages = []
+    while (count := leaves.shape[1] // 2) > 0:
+        stages.append(Stage(math.prod(window.shape), gates[:, :count].ravel(), leaves.reshape(-1, 2).T, window))
+        window = Window((len(gates) * count, *window.grid), (1, 1))
+        gates, leaves = gates[:, count:], np.arange(len(gates) * count).reshape(-1, count)
+    return stages

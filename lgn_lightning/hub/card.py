@@ -69,6 +69,7 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
         encoding=encoding,
         columns=[column.name for column in encoding.columns] if isinstance(encoding, TableEncoding) else [],
         layers=config["layers"][1:-1],
+        inference_only=config.get("inference_only"),
         report=report,
         data=report.get("data", {}),
         sizes=report["circuit"],

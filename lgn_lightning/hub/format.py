@@ -13,7 +13,7 @@ from ..checks import whole_number
 from ..circuit import Circuit, Stage, Window
 from ..circuit.encodings import encoding_from_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, WEIGHTS, CIRCUIT, METRICS = "config.json", "model.safetensors", "circuit.safetensors", "metrics.json"
 CARD, FIGURE = "README.md", "gates.png"
 FILES = (CONFIG, WEIGHTS, CIRCUIT, METRICS, CARD, FIGURE, "model.c", "model.h")

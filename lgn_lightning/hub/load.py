@@ -10,6 +10,8 @@ import torch
 from safetensors import safe_open
 
 from ..circuit import Circuit
+from ..circuit.lowering import raise_into
+from ..nn import gate_layers
 from . import atomic
 from .format import (
     CIRCUIT,
@@ -31,7 +33,7 @@ Model = TypeVar("Model", bound="LogicClassifier")
 Source = str | PathLike[str]
 
 
-def locate(source: Source, names: Sequence[str], **hub_options: Any) -> list[Path]:
+def locate(source: Source, names: Sequence[str], optional: Sequence[str] = (), **hub_options: Any) -> list[Path]:
     """Local paths of these files. From the Hub, only they are downloaded, and all from one commit."""
     folder = Path(source).expanduser()
     if not folder.is_dir():
@@ -42,12 +44,19 @@ def locate(source: Source, names: Sequence[str], **hub_options: Any) -> list[Pat
             raise FileNotFoundError(f"there is no model folder {source}; a Hub model is named as owner/name")
         from huggingface_hub import snapshot_download
 
-        folder = Path(snapshot_download(source, allow_patterns=list(names), **hub_options))
-    paths = [atomic.current(folder, name) for name in names]
-    if absent := [path.name for path in paths if not path.is_file()]:
-        hint = f" Did you mean {folder / 'model'}?" if (folder / "model" / absent[0]).exists() else ""
-        raise FileNotFoundError(f"{source} lacks {', '.join(absent)}, so it is not a saved model.{hint}")
+        folder = Path(snapshot_download(source, allow_patterns=[*names, *optional], **hub_options))
+    paths = [atomic.current(folder, name) for name in (*names, *optional)]
+    _require(source, paths[: len(names)])
     return paths
+
+
+def _require(source: Source, paths: Sequence[Path]) -> None:
+    if absent := [path for path in paths if not path.is_file()]:
+        below = absent[0].parent / "model"
+        hint = f" Did you mean {below}?" if (below / absent[0].name).exists() else ""
+        raise FileNotFoundError(
+            f"{source} lacks {', '.join(path.name for path in absent)}, so it is not a saved model.{hint}"
+        )
 
 
 def load_circuit(folder_or_repo_id: Source, **hub_options: Any) -> Circuit:
@@ -60,31 +69,54 @@ def load_circuit(folder_or_repo_id: Source, **hub_options: Any) -> Circuit:
 
 
 def load_model(kind: type[Model], source: Source, **hub_options: Any) -> Model:
-    config_path, weights_path, circuit_path, metrics_path = locate(
-        source, [CONFIG, WEIGHTS, CIRCUIT, METRICS], **hub_options
+    config_path, circuit_path, metrics_path, weights_path = locate(
+        source, [CONFIG, CIRCUIT, METRICS], [WEIGHTS], **hub_options
     )
     config = check_version(read_json(config_path), config_path)
-    # First without memory: an absurd size then meets the real file before anything is allocated for it.
+    # First without memory: an absurd size then meets the real files before anything is allocated for it.
     with reading(config_path), torch.device("meta"):
-        expected = kind.from_description(config).state_dict()
-    with reading(weights_path), safe_open(weights_path, "pt") as file:
-        check_names(set(file.keys()), set(expected))
-        weights = {name: file.get_tensor(name) for name in expected}
-        for name, tensor in weights.items():
-            wanted = expected[name]
-            if tensor.shape != wanted.shape or not (
-                tensor.dtype == wanted.dtype or (tensor.is_floating_point() and wanted.is_floating_point())
-            ):
-                raise ValueError(
-                    f"{name} is {tensor.dtype} {list(tensor.shape)}, "
-                    f"but {CONFIG} implies {wanted.dtype} {list(wanted.shape)}"
-                )
-        model = kind.from_description(config)
-        if any(tensor.dtype == torch.float64 for tensor in weights.values()):
-            model.double()
-        model.load_state_dict(weights)
-        circuit = model.to_circuit()
-    if circuit.fingerprint != read_circuit(circuit_path).fingerprint:
+        outline = kind.from_description(config)
+    if config.get("inference_only"):
+        saved = read_circuit(circuit_path)
+        with reading(circuit_path):
+            model = _from_circuit(outline, config, saved)
+            circuit = model.to_circuit()
+    else:
+        _require(source, [weights_path])
+        with reading(weights_path):
+            model = _from_weights(outline, config, weights_path)
+            circuit = model.to_circuit()
+        saved = read_circuit(circuit_path)
+    if circuit.fingerprint != saved.fingerprint:
         raise ModelFileError(f"{circuit_path} is not the circuit of {CONFIG} and {WEIGHTS}: one is damaged or foreign")
     model.report = read_json(metrics_path)
     return model.eval()
+
+
+def _from_weights(outline: Model, config: dict[str, Any], path: Path) -> Model:
+    expected = outline.state_dict()
+    with safe_open(path, "pt") as file:
+        check_names(set(file.keys()), set(expected))
+        weights = {name: file.get_tensor(name) for name in expected}
+    for name, tensor in weights.items():
+        wanted = expected[name]
+        if tensor.shape != wanted.shape or not (
+            tensor.dtype == wanted.dtype or (tensor.is_floating_point() and wanted.is_floating_point())
+        ):
+            raise ValueError(
+                f"{name} is {tensor.dtype} {list(tensor.shape)}, "
+                f"but {CONFIG} implies {wanted.dtype} {list(wanted.shape)}"
+            )
+    model = type(outline).from_description(config)
+    if any(tensor.dtype == torch.float64 for tensor in weights.values()):
+        model.double()
+    model.load_state_dict(weights)
+    return model
+
+
+def _from_circuit(outline: Model, config: dict[str, Any], circuit: Circuit) -> Model:
+    if sum(len(layer.weight) for layer in gate_layers(outline)) > sum(len(stage.gates) for stage in circuit.stages):
+        raise ValueError(f"it has fewer gates than {CONFIG} implies")
+    model = type(outline).from_description(config)
+    raise_into(model.network, circuit.stages)
+    return model

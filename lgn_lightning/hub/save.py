@@ -34,25 +34,29 @@ def as_json(value: Any) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode()
 
 
-def model_files(model: "LogicClassifier") -> dict[str, bytes]:
+def model_files(model: "LogicClassifier", inference_only: bool = False) -> dict[str, bytes]:
+    """With `inference_only`, they leave out the two large parts: the weights and the C."""
     circuit = model.to_circuit()
     # Scores belong to the gates that earned them; further training makes them someone else's.
     report = model.report if model.report.get("fingerprint") == circuit.fingerprint else {}
     report = {**report, "fingerprint": circuit.fingerprint, "circuit": asdict(circuit.statistics())}
     config = {"format_version": FORMAT_VERSION, "library": f"lgn-lightning {__version__}", **model.describe()}
-    # Copies, because safetensors refuses tensors that share memory, as those of a layer used twice do.
-    weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
+    config |= {"inference_only": True} if inference_only else {}
     figure = io.BytesIO()
     circuit.explain().plot_gates().savefig(figure, format="png")
-    return {
+    files = {
         CONFIG: as_json(config),
-        WEIGHTS: safetensors.torch.save(weights),
         CIRCUIT: circuit_bytes(circuit),
         METRICS: as_json(report),
         CARD: render_card(circuit, config, report).encode(),
         FIGURE: figure.getvalue(),
-        **{name: text.encode() for name, text in c_files(circuit).items()},
     }
+    if inference_only:
+        return files
+    # Copies, because safetensors refuses tensors that share memory, as those of a layer used twice do.
+    weights = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
+    sources = {name: text.encode() for name, text in c_files(circuit).items()}
+    return {**files, WEIGHTS: safetensors.torch.save(weights), **sources}
 
 
 def holds_model(folder: Path) -> bool:

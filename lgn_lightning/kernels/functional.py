@@ -8,6 +8,8 @@ from torch import Tensor
 
 from . import ops, twin
 from .build import library
+from .geometry import Sliding
+from .registry import refuse_second_derivative
 
 _FUSED_TYPES = (torch.float32, torch.bfloat16)
 
@@ -39,8 +41,34 @@ def choose(choice: Choice) -> Tensor:
 def dense(x: Tensor, coefficients: Tensor, wires: Tensor, grad_factor: float = 1.0, discrete: bool = False) -> Tensor:
     """One layer of gates. With `discrete`, inputs are first rounded to bits and there is no gradient."""
     if x.dtype in _FUSED_TYPES and coefficients.dtype == torch.float32 and has_kernels(x.device):
-        return ops.dense(x.contiguous(), x.shape[1], coefficients, wires, grad_factor, discrete)
+        return ops.dense(x, x.shape[1], coefficients, wires, grad_factor, discrete)
     return twin.dense(x, coefficients, wires, grad_factor, discrete)
+
+
+def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float, dtype: torch.dtype) -> Tensor:
+    """[slots, batch] of this type: each slot's weighted sum of its candidate rows. Bool input is read as packed bits.
+
+    Weights under `least` count as 0, and get no gradient.
+    """
+    if dtype in _FUSED_TYPES and weights.dtype == torch.float32 and has_kernels(x.device):
+        rows = ops.pack(x) if x.dtype == torch.bool else x.to(dtype)
+        return ops.blend(rows, x.shape[1], weights, candidates, least, dtype == torch.bfloat16)
+    return twin.blend(x.to(dtype), weights, candidates.view(weights.shape), least)
+
+
+def conv(
+    x: Tensor,
+    coefficients: Tensor,
+    wires: Tensor,
+    window: Sliding,
+    pool: Sliding,
+    grad_factor: float = 1.0,
+    discrete: bool = False,
+) -> Tensor:
+    """Trees of gates over [channels, height, width, batch], then the largest value in each pool."""
+    if x.dtype in _FUSED_TYPES and coefficients.dtype == torch.float32 and has_kernels(x.device):
+        return ops.conv(x.contiguous(), coefficients, wires, list(window), list(pool), grad_factor, discrete)[0]
+    return twin.conv(x, coefficients, wires, window, pool, grad_factor, discrete)
 
 
 def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
@@ -53,7 +81,7 @@ def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
 def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float) -> Tensor:
     """`dense` of `choose`."""
     if x.dtype in _FUSED_TYPES and _is_fused(choice):
-        return _Layers.apply(x.contiguous(), (grad_factor,), None, wires, *choice)
+        return _Layers.apply(x, (grad_factor,), None, wires, *choice)
     return dense(x, choose(choice), wires, grad_factor)
 
 
@@ -96,7 +124,7 @@ class _Layers(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        ops.refuse_second_derivative()
+        refuse_second_derivative()
         saved, gradients = ctx.saved_tensors, []  # type: ignore[var-annotated]
         grad = ops.group_sum_backward(grad, *ctx.head, False) if ctx.head else grad
         for index in reversed(range(len(ctx.factors))):

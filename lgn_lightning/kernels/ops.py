@@ -1,83 +1,32 @@
 """Registers the training kernels as `torch.ops.lgn.*`, with their shapes and gradients."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .build import library
-from .routes import route
+from .geometry import Sliding
+from .registry import native, op
+from .routes import readers, route
+from .rows import as_rows, empty_rows, trimmed
 
-_library = torch.library.Library("lgn", "DEF")
-
-
-def refuse_second_derivative() -> None:
-    if torch.is_grad_enabled():
-        raise RuntimeError("the fused kernels have no second derivative; in float64 their twins run, which do")
-
-
-class Op:
-    """A registered op with a short cut for eager calls on plain tensors.
-
-    The dispatcher's Python wrappers would double the step of a small network, and only tracing needs them.
-    """
-
-    def __init__(self, schema: str, fake: Callable[..., Any], implementation: Callable[..., Any]) -> None:
-        name = implementation.__name__
-        _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
-        _library.impl(name, implementation, "CompositeExplicitAutograd")
-        torch.library.register_fake(f"lgn::{name}", fake, lib=_library)
-        self.registered = getattr(torch.ops.lgn, name).default
-        self._plain = self._eager = implementation
-
-    def register_autograd(self, save: Callable[..., None], gradient: Callable[..., Any]) -> None:
-        torch.library.register_autograd(self.registered, gradient, setup_context=save, lib=_library)
-        implementation = self._eager
-
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = implementation(*inputs)
-            save(ctx, inputs, output)
-            return output
-
-        def backward(ctx: Any, grad: Tensor) -> Any:
-            refuse_second_derivative()
-            return gradient(ctx, grad)
-
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        function: Any = type(implementation.__name__.title(), (torch.autograd.Function,), methods)
-        self._eager = function.apply
-
-    def __call__(self, *inputs: Any) -> Any:
-        if torch.compiler.is_compiling() or type(inputs[0]) not in (Tensor, torch.nn.Parameter):
-            return self.registered(*inputs)
-        return self._eager(*inputs) if torch.is_grad_enabled() else self._plain(*inputs)
-
-
-def _op(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Op]:
-    return lambda implementation: Op(schema, fake, implementation)
-
-
-def _native(tensor: Tensor) -> Any:
-    ops = library("cpu" if tensor.is_cpu else tensor.device.type)
-    if ops is None:
-        raise RuntimeError(f"there are no fused kernels for {tensor.device}; call lgn_lightning.kernels.functional")
-    return ops
+Numbers = Sequence[int]
 
 
 def _gradient_type(x: Tensor) -> torch.dtype:
     return torch.float32 if x.dtype == torch.int32 else x.dtype
 
 
-@_op(
+@op(
     "(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor",
     lambda logits, table, *_: logits.new_empty(logits.shape[0], table.shape[1]),
 )
 def choose(logits: Tensor, table: Tensor, *noise: Tensor | None) -> Tensor:
-    return _native(logits).choose.default(logits.contiguous(), table, *noise)
+    return native(logits).choose.default(logits.contiguous(), table, *noise)
 
 
-@_op(
+@op(
     "(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> (Tensor, Tensor)",
     lambda grad, logits, table, beta, beta_factor, seed: (
         logits.new_empty(logits.shape),
@@ -85,56 +34,131 @@ def choose(logits: Tensor, table: Tensor, *noise: Tensor | None) -> Tensor:
     ),
 )
 def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, *noise: Tensor | None) -> Any:
-    return _native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *noise)
+    return native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *noise)
 
 
-@_op(
+def _fake_dense(x: Tensor, batch: int, coefficients: Tensor, *_: Any) -> Tensor:
+    gates = coefficients.shape[0]
+    return x.new_empty(gates, x.shape[1]) if x.dtype == torch.int32 else empty_rows(x, gates, batch, x.dtype)
+
+
+@op(
     "(Tensor x, SymInt batch, Tensor coefficients, Tensor wires, float grad_factor, bool discrete) -> Tensor",
-    lambda x, batch, coefficients, *_: x.new_empty(coefficients.shape[0], x.shape[1]),
+    _fake_dense,
 )
 def dense(x: Tensor, batch: int, coefficients: Tensor, wires: Tensor, grad_factor: float, discrete: bool) -> Tensor:
     planned = route(wires, x.shape[0])
-    return _native(x).dense.default(x.contiguous(), batch, coefficients.contiguous(), planned, discrete)
+    return trimmed(native(x).dense.default(as_rows(x), batch, coefficients.contiguous(), planned, discrete), batch)
 
 
-@_op(
+@op(
     "(Tensor grad, Tensor x, Tensor coefficients, Tensor wires, float grad_factor, bool need_x) -> (Tensor, Tensor)",
     lambda grad, x, coefficients, wires, factor, need_x: (
-        x.new_empty(x.shape[0] if need_x else 0, grad.shape[1], dtype=_gradient_type(x)),
+        empty_rows(x, x.shape[0] if need_x else 0, grad.shape[1], _gradient_type(x)),
         coefficients.new_empty(coefficients.shape),
     ),
 )
 def dense_backward(grad: Tensor, x: Tensor, coefficients: Tensor, wires: Tensor, factor: float, need_x: bool) -> Any:
     planned = route(wires, x.shape[0], verify=False)
-    return _native(x).dense_backward.default(
-        grad.contiguous(), x.contiguous(), coefficients.contiguous(), planned, need_x, factor
+    grad_x, grad_coefficients = native(x).dense_backward.default(
+        as_rows(grad), as_rows(x), coefficients.contiguous(), planned, need_x, factor
+    )
+    return trimmed(grad_x, grad.shape[1]), grad_coefficients
+
+
+@op(
+    "(Tensor x, SymInt batch, Tensor weights, Tensor candidates, float least, bool bfloat16) -> Tensor",
+    lambda x, batch, weights, candidates, least, bfloat16: empty_rows(
+        x, weights.shape[0], batch, torch.bfloat16 if bfloat16 else torch.float32
+    ),
+)
+def blend(x: Tensor, batch: int, weights: Tensor, candidates: Tensor, least: float, bfloat16: bool) -> Tensor:
+    planned = readers(candidates, x.shape[0])
+    return trimmed(native(x).blend.default(as_rows(x), batch, weights.contiguous(), planned, least, bfloat16), batch)
+
+
+@op(
+    "(Tensor grad, Tensor x, Tensor weights, Tensor candidates, float least, bool need_x) -> (Tensor, Tensor)",
+    lambda grad, x, weights, candidates, least, need_x: (
+        empty_rows(x, x.shape[0] if need_x else 0, grad.shape[1], grad.dtype),
+        weights.new_empty(weights.shape),
+    ),
+)
+def blend_backward(grad: Tensor, x: Tensor, weights: Tensor, candidates: Tensor, least: float, need_x: bool) -> Any:
+    planned = readers(candidates, x.shape[0], verify=False)
+    grad_x, grad_weights = native(x).blend_backward.default(
+        as_rows(grad), as_rows(x), weights.contiguous(), planned, least, need_x
+    )
+    return trimmed(grad_x, grad.shape[1]), grad_weights
+
+
+def _fake_conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, *_: Any) -> Any:
+    kernels, grid = coefficients.shape[0], Sliding(*pool).grid(*Sliding(*window).grid(*x.shape[1:3]))
+    winners = x.new_empty(kernels if pool[0] * pool[1] > 1 else 0, *grid, x.shape[3], dtype=torch.uint8)
+    return x.new_empty(kernels, *grid, x.shape[3]), winners
+
+
+@op(
+    "(Tensor x, Tensor coefficients, Tensor wires, int[] window, int[] pool, float grad_factor, bool discrete)"
+    " -> (Tensor, Tensor)",
+    _fake_conv,
+)
+def conv(
+    x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, grad_factor: float, discrete: bool
+) -> Any:
+    planned = readers(wires, x.shape[0] * window[0] * window[1])
+    return native(x).conv.default(x.contiguous(), coefficients.contiguous(), planned, window, pool, discrete)
+
+
+@op(
+    "(Tensor grad, Tensor x, Tensor coefficients, Tensor wires, Tensor winners, int[] window, int[] pool,"
+    " float grad_factor, bool need_x) -> (Tensor, Tensor)",
+    lambda grad, x, coefficients, *rest: (
+        x.new_empty(x.shape[0] if rest[-1] else 0, *x.shape[1:]),
+        coefficients.new_empty(coefficients.shape),
+    ),
+)
+def conv_backward(
+    grad: Tensor,
+    x: Tensor,
+    coefficients: Tensor,
+    wires: Tensor,
+    winners: Tensor,
+    window: Numbers,
+    pool: Numbers,
+    factor: float,
+    need_x: bool,
+) -> Any:
+    planned = readers(wires, x.shape[0] * window[0] * window[1], verify=False)
+    return native(x).conv_backward.default(
+        grad.contiguous(), x.contiguous(), coefficients.contiguous(), planned, winners, window, pool, need_x, factor
     )
 
 
-@_op(
+@op(
     "(Tensor x, SymInt batch, int groups, float scale) -> Tensor",
     lambda x, batch, groups, scale: x.new_empty(batch, groups, dtype=torch.float32),
 )
 def group_sum(x: Tensor, batch: int, groups: int, scale: float) -> Tensor:
-    return _native(x).group_sum.default(x.contiguous(), batch, groups, scale)
+    return native(x).group_sum.default(as_rows(x), batch, groups, scale)
 
 
-@_op(
+@op(
     "(Tensor grad, SymInt size, float scale, bool bfloat16) -> Tensor",
-    lambda grad, size, scale, bfloat16: grad.new_empty(
-        grad.shape[1] * size, grad.shape[0], dtype=torch.bfloat16 if bfloat16 else torch.float32
+    lambda grad, size, scale, bfloat16: empty_rows(
+        grad, grad.shape[1] * size, grad.shape[0], torch.bfloat16 if bfloat16 else torch.float32
     ),
 )
 def group_sum_backward(grad: Tensor, size: int, scale: float, bfloat16: bool) -> Tensor:
-    return _native(grad).group_sum_backward.default(grad.contiguous(), size, scale, bfloat16)
+    return trimmed(native(grad).group_sum_backward.default(grad.contiguous(), size, scale, bfloat16), grad.shape[0])
 
 
-@_op(
+@op(
     "(Tensor bits) -> Tensor",
     lambda bits: bits.new_empty(bits.shape[0], (bits.shape[1] + 31) // 32, dtype=torch.int32),
 )
 def pack(bits: Tensor) -> Tensor:
-    return _native(bits).pack.default(bits.contiguous())
+    return native(bits).pack.default(bits.contiguous())
 
 
 def _save_choice(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -160,6 +184,30 @@ def _dense_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return grad_x if need_x else None, None, grad_coefficients, None, None, None
 
 
+def _save_blend(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, _, weights, candidates, ctx.least, _ = inputs
+    ctx.save_for_backward(x, weights, candidates)
+
+
+def _blend_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    need_x = ctx.needs_input_grad[0]
+    grad_x, grad_weights = blend_backward(grad, *ctx.saved_tensors, ctx.least, need_x)
+    return grad_x if need_x else None, None, grad_weights, None, None, None
+
+
+def _save_conv(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, coefficients, wires, *ctx.arguments, discrete = inputs
+    ctx.save_for_backward(x, coefficients, wires, output[1])
+    if discrete:
+        ctx.mark_non_differentiable(output[0])
+
+
+def _conv_gradient(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    need_x = ctx.needs_input_grad[0]
+    grad_x, grad_coefficients = conv_backward(grad, *ctx.saved_tensors, *ctx.arguments, need_x)
+    return grad_x if need_x else None, grad_coefficients, None, None, None, None, None
+
+
 def _save_groups(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, _, groups, scale = inputs
     ctx.arguments = (x.shape[0] // groups, scale, x.dtype == torch.bfloat16)
@@ -171,4 +219,6 @@ def _groups_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 choose.register_autograd(_save_choice, lambda ctx, grad: choice_gradient(grad, *ctx.saved_tensors))
 dense.register_autograd(_save_dense, _dense_gradient)
+blend.register_autograd(_save_blend, _blend_gradient)
+conv.register_autograd(_save_conv, _conv_gradient)
 group_sum.register_autograd(_save_groups, _groups_gradient)

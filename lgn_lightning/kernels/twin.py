@@ -7,6 +7,9 @@ Activations are feature-major, [wires, batch].
 import torch
 from torch import Tensor
 
+from ..gates import FROZEN_ANGLE
+from .geometry import Sliding
+
 _LOW_32 = 0xFFFFFFFF
 
 
@@ -23,6 +26,19 @@ def gumbel_noise(seed: Tensor, gates: int, dtype: torch.dtype) -> Tensor:
     return -(-(((bits >> 9).to(dtype) + 0.5) / 2**23).log()).log()
 
 
+def truth_entries(angles: Tensor) -> Tensor:
+    """[gates, 4]: the probability that each entry of a four-parameter gate's truth table is 1."""
+    return torch.where(angles.abs() > FROZEN_ANGLE, angles > 0, 0.5 + 0.5 * angles.sin())
+
+
+def probabilities(logits: Tensor) -> Tensor:
+    """[gates, 16], from 16 logits or 4 angles per gate."""
+    if logits.shape[1] == 16:
+        return logits.softmax(1)
+    ones = truth_entries(logits)
+    return torch.einsum("ga,gb,gc,gd->gabcd", *torch.stack([1 - ones, ones], 2).unbind(1)).flatten(1)
+
+
 def choose(
     logits: Tensor,
     table: Tensor,
@@ -33,7 +49,7 @@ def choose(
     with torch.autocast(logits.device.type, enabled=False):
         table = table.to(logits.dtype)
         if beta is None or beta_factor is None or seed is None:
-            return logits.softmax(1) @ table
+            return probabilities(logits) @ table
         noise = gumbel_noise(seed, len(logits), logits.dtype)
         scores = torch.nn.functional.normalize(logits) + beta.abs() * beta_factor * noise
         soft = scores.softmax(1) @ table
@@ -60,6 +76,31 @@ def dense(x: Tensor, coefficients: Tensor, wires: Tensor, grad_factor: float, di
     return mixture(coefficients[:, None], inputs.index_select(0, wires[0]), inputs.index_select(0, wires[1])).to(
         x.dtype
     )
+
+
+def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float) -> Tensor:
+    """Weights and candidates are [slots, candidates]."""
+    kept = torch.where(weights < least, 0, weights)
+    # One candidate at a time, so that without a gradient the memory does not grow with their number.
+    parts = (weight[:, None] * x.index_select(0, rows) for weight, rows in zip(kept.t(), candidates.t(), strict=True))
+    return sum(parts, kept.new_zeros(())).to(x.dtype)
+
+
+def conv(
+    x: Tensor, coefficients: Tensor, wires: Tensor, window: Sliding, pool: Sliding, grad_factor: float, discrete: bool
+) -> Tensor:
+    """x is [channels, height, width, batch], the coefficients [kernels, gates, terms], and wires [kernels, leaves]."""
+    inputs = (x > 0.5 if discrete else x).to(torch.promote_types(x.dtype, coefficients.dtype))
+    padding = (0, 0, window.column_padding, window.column_padding, window.row_padding, window.row_padding)
+    padded = torch.nn.functional.pad(scale_gradient(inputs, grad_factor), padding)
+    patches = padded.unfold(1, window.height, window.row_stride).unfold(2, window.width, window.column_stride)
+    lines = wires // window.width
+    nodes = patches[lines // window.height, :, :, :, lines % window.height, wires % window.width]
+    while (gates := nodes.shape[1] // 2) > 0:
+        level, coefficients = coefficients[:, :gates, None, None, None], coefficients[:, gates:]
+        nodes = mixture(level, nodes[:, 0::2], nodes[:, 1::2])
+    pooled = torch.nn.functional.max_pool2d(nodes[:, 0].permute(3, 0, 1, 2), pool[:2], pool[2:4], pool[4:])
+    return pooled.permute(1, 2, 3, 0).to(x.dtype)
 
 
 def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:

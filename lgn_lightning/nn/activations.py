@@ -35,7 +35,7 @@ def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_roun
 def to_feature_major(x: Tensor, dtype: torch.dtype) -> Tensor:
     """A view where `x` came from one of our layers, and one copy otherwise."""
     rows = (x if x.ndim == 2 else x.reshape(-1, x.shape[-1])).t()
-    if not rows.is_contiguous():
+    if rows.stride(1) != 1:
         # With a third dimension, torch copies on all threads, and skips its slow path for matrices.
         rows = rows[None].contiguous()[0]
     return rows if rows.dtype == dtype else _convert(rows, dtype)

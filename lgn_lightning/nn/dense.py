@@ -1,16 +1,18 @@
-"""The layer of gates with fixed wires."""
+"""The layer of gates that may read any two of its inputs."""
 
-from typing import Any
+from typing import Any, get_args
 
+import torch
 from torch import Tensor
 
 from ..checks import one_of, whole_number
 from ..circuit import Stage
 from ..gates import TNorm
-from ..kernels import functional
+from ..kernels import functional, twin
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
-from .gate_layer import GateLayer, Init, Sampler
-from .wiring import WIRINGS, Wiring
+from .gate_layer import GateLayer, Init, Parametrisation, Sampler
+from .learned_wires import LearnedWires
+from .wiring import FIXED_WIRINGS, Wiring
 
 
 class LogicLayer(GateLayer):
@@ -25,14 +27,15 @@ class LogicLayer(GateLayer):
         sampler: "softmax" mixes the 16 functions. "gumbel" draws one per gate and forward pass, from unit-length
             logits plus noise, with a straight-through gradient.
         init: "gaussian" logits, "residual_a" (90% on A) or "residual_ab" (45% each on A and B).
-        wiring: "random" reads every input equally often. "unique" reads no pair twice.
+        wiring: "random" reads every input equally often. "unique" reads no pair twice. With "learned", each
+            input of a gate chooses among candidates.
         grad_factor: Multiplies the gradient of the input, against its fading in deep networks.
+        parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
+        candidates: Under learned wiring, the wires that each input chooses among.
 
     Attributes:
-        wires: [2, out_features], the inputs a and b of each gate.
+        learned_wires: Under learned wiring, the candidates and their logits; else None.
     """
-
-    wires: Tensor
 
     def __init__(
         self,
@@ -43,25 +46,46 @@ class LogicLayer(GateLayer):
         init: Init = "gaussian",
         wiring: Wiring = "random",
         grad_factor: float = 1.0,
+        parametrisation: Parametrisation = "logits",
+        candidates: int = 16,
     ) -> None:
         in_features, out_features = whole_number("in_features", in_features), whole_number("out_features", out_features)
-        super().__init__(out_features, tnorm, sampler, init, grad_factor)
+        super().__init__(out_features, tnorm, sampler, init, grad_factor, parametrisation)
         self.in_features, self.out_features = in_features, out_features
-        self.wiring = one_of("wiring", wiring, WIRINGS)
-        self.register_buffer("wires", WIRINGS[wiring](in_features, out_features))
+        self.wiring = one_of("wiring", wiring, get_args(Wiring))
+        self.candidates = whole_number("candidates", candidates)
+        self.learned_wires = LearnedWires(in_features, out_features, self.candidates) if wiring == "learned" else None
+        if wiring != "learned":
+            self.register_buffer("wires", FIXED_WIRINGS[wiring](in_features, out_features))
+
+    @property
+    def wires(self) -> Tensor:
+        """[2, out_features]: the inputs a and b of each gate. A buffer, or if they are learned, the choice so far."""
+        return self.learned_wires.chosen() if self.learned_wires else self.__getattr__("wires")  # type: ignore[return-value]
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
-        rows = to_feature_major(x, activation_type(x, self.weight.dtype, self.training))
-        if self.training:
-            y = functional.layer(rows, self.choice(), self.wires, self.grad_factor)
+        dtype, learned = activation_type(x, self.weight.dtype, self.training), self.learned_wires
+        if not self.training:
+            y = functional.dense(to_feature_major(x, dtype), self.discrete_coefficients(), self.wires, discrete=True)
+            return with_leading_shape(y.t(), x)
+        if learned is None or learned.fixed is not None:
+            wires = learned.fixed if learned and learned.fixed is not None else self.wires
+            y = functional.layer(to_feature_major(x, dtype), self.choice(), wires, self.grad_factor)
         else:
-            y = functional.dense(rows, self.discrete_coefficients(), self.wires, discrete=True)
+            rows = to_feature_major(x, torch.bool if x.dtype == torch.bool else dtype)
+            rows = twin.scale_gradient(rows, self.grad_factor) if rows.requires_grad else rows
+            y = functional.layer(learned(rows, dtype, hard=self.sampler == "gumbel"), self.choice(), learned.pairs, 1.0)
         return with_leading_shape(y.t(), x)
 
     def to_stages(self) -> list[Stage]:
         return [Stage(self.in_features, self.chosen_gates().cpu().numpy(), self.wires.cpu().numpy())]
 
+    def from_stages(self, stages: list[Stage]) -> None:
+        self.choose_gates(torch.tensor(stages[0].gates))
+        (self.learned_wires.choose if self.learned_wires else self.wires.copy_)(torch.tensor(stages[0].wires))
+
     def settings(self) -> dict[str, Any]:
         sizes = {"in_features": self.in_features, "out_features": self.out_features}
-        return {**sizes, **super().settings(), "wiring": self.wiring}
+        candidates = {"candidates": self.candidates} if self.learned_wires else {}
+        return {**sizes, **super().settings(), "wiring": self.wiring, **candidates}

@@ -1,53 +1,74 @@
-"""Commits gates to one function a few at a time, so that the rest learn to make up for it.
+"""Commits choices a few at a time, so that the rest learn to make up for it.
 
 A softmax network leans on blends that no gate can compute, and loses them all at once when it is discretised. Once
 every gate is frozen, the relaxed network is the circuit, and there is nothing left to lose.
 """
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
 
+from ..gates import FIRM_ANGLE, FIRM_LEAD, FROZEN_ANGLE, FROZEN_LEAD
+from ..kernels.twin import truth_entries
 from .gate_layer import gate_layers
 
-# A lead so large that the other 15 probabilities, and the gate's gradient, are exactly 0. No training reaches half.
-_LEAD = 100.0
-_THAWED_LEAD = (8, 20)  # decided enough that the network still computes its circuit, and not too much to learn
+_THAWED_LEAD = (FIRM_LEAD, 20.0)
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class Freezer:
-    """Freezes the softmax layers of a module. Its only state is in their logits, so checkpoints carry it."""
+    """Freezes the softmax layers of a module, or the rows of some logits.
 
-    def __init__(self, module: nn.Module, weight_decay: bool = False) -> None:
+    Its only state is in those parameters, so checkpoints carry it.
+    """
+
+    def __init__(self, module: nn.Module | Sequence[Tensor], weight_decay: bool = False) -> None:
         self._leads_wear_off = weight_decay
-        self._weights = [layer.weight for layer in gate_layers(module) if layer.sampler == "softmax"]
+        self._parts: list[tuple[Tensor, Callable[[Tensor, Tensor, bool], None]]]
+        if isinstance(module, nn.Module):
+            shifts = {"logits": _shift_lead, "truth_table": _shift_angles}
+            layers = [layer for layer in gate_layers(module) if layer.sampler == "softmax"]
+            self._parts = [(layer.weight, shifts[layer.parametrisation]) for layer in layers]
+        else:
+            self._parts = [(logits, _shift_lead) for logits in module if logits.shape[1] > 1]
         # An order that spreads evenly over the classes' groups.
         self._orders = [
             (torch.arange(len(weight), dtype=torch.float64) * _GOLDEN_RATIO % 1).argsort().to(weight.device)
-            for weight in self._weights
+            for weight, _ in self._parts
         ]
         self._share = 0.0
 
+    @torch.no_grad()
     def freeze(self, share: float) -> None:
         """Raises the frozen share of each layer to this, from 0 to 1."""
-        for weight, order in zip(self._weights, self._orders, strict=True):
-            _shift_lead(weight, order[round(self._share * len(order)) : round(share * len(order))], freeze=True)
+        for (weight, shift), order in zip(self._parts, self._orders, strict=True):
+            shift(weight, order[round(self._share * len(order)) : round(share * len(order))], True)
         self._share = 0 if self._leads_wear_off else max(share, self._share)
 
+    @torch.no_grad()
     def thaw(self, keep: float = 0.0) -> None:
-        """Lets all but the first share `keep` learn again. No gate changes its function."""
-        for weight, order in zip(self._weights, self._orders, strict=True):
-            _shift_lead(weight, order[round(keep * len(order)) :], freeze=False)
+        """Lets all but the first share `keep` learn again. No choice changes."""
+        for (weight, shift), order in zip(self._parts, self._orders, strict=True):
+            shift(weight, order[round(keep * len(order)) :], False)
         self._share = min(keep, self._share)
 
 
-@torch.no_grad()
-def _shift_lead(weight: Tensor, gates: Tensor, freeze: bool) -> None:
-    logits = weight[gates]
+def _shift_lead(weight: Tensor, rows: Tensor, freeze: bool) -> None:
+    logits = weight[rows]
     top, chosen = logits.max(1)
     second = logits.scatter_(1, chosen[:, None], -torch.inf).amax(1)
-    frozen = top - second > _LEAD / 2
+    frozen = top - second > FROZEN_LEAD / 2
     if freeze:
-        weight[gates, chosen] = torch.where(frozen, top, top + _LEAD)
+        weight[rows, chosen] = torch.where(frozen, top, top + FROZEN_LEAD)
     else:
-        weight[gates, chosen] = torch.where(frozen, second + (top - second - _LEAD).clamp(*_THAWED_LEAD), top)
+        weight[rows, chosen] = torch.where(frozen, second + (top - second - FROZEN_LEAD).clamp(*_THAWED_LEAD), top)
+
+
+def _shift_angles(weight: Tensor, rows: Tensor, freeze: bool) -> None:
+    angles = weight[rows]
+    signs = torch.where(truth_entries(angles) > 0.5, 1.0, -1.0).to(angles.dtype)
+    if freeze:
+        weight[rows] = torch.where(angles.abs() > 1.5 * FROZEN_ANGLE, angles, signs * 2 * FROZEN_ANGLE)
+    else:
+        weight[rows] = torch.where(angles.abs() > FROZEN_ANGLE, signs * FIRM_ANGLE, angles)

@@ -1,11 +1,13 @@
-"""Which two inputs each gate reads."""
+"""Which inputs each gate reads, or may read."""
 
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-Wiring = Literal["random", "unique"]
+from ..circuit import Window
+
+Wiring = Literal["random", "unique", "learned"]
 
 
 def random_wires(inputs: int, gates: int) -> Tensor:
@@ -33,4 +35,20 @@ def unique_wires(inputs: int, gates: int) -> Tensor:
     return torch.cat(chosen, 1)[:, torch.randperm(gates)]
 
 
-WIRINGS = {"random": random_wires, "unique": unique_wires}
+def dealt(options: int, hands: int, size: int) -> Tensor:
+    """[hands, size], dealt from shuffled decks of the options: all come up equally often, and a hand seldom repeats."""
+    decks = torch.rand(-(-hands * size // options), options).argsort(1)
+    return decks.flatten()[: hands * size].view(hands, size).clone()
+
+
+def tree_wires(window: Window, kernels: int, leaves: int, groups: int, channels_per_kernel: int) -> Tensor:
+    """[kernels, leaves] cells. A kernel's leaves share a few channels of its group evenly, at different places."""
+    per_group, places = window.shape[0] // groups, window.size[0] * window.size[1]
+    count = min(channels_per_kernel, per_group, leaves)
+    channels = torch.cat([group * per_group + dealt(per_group, kernels // groups, count) for group in range(groups)])
+    which, turn = torch.arange(leaves) % count, torch.arange(leaves) // count
+    cells = channels[:, which] * places + torch.rand(kernels, count, places).argsort(2)[:, which, turn % places]
+    return cells.gather(1, torch.rand(kernels, leaves).argsort(1))
+
+
+FIXED_WIRINGS = {"random": random_wires, "unique": unique_wires}

@@ -94,7 +94,7 @@ Tensor allocate(const Tensor& like, std::initializer_list<int64_t> sizes, Scalar
     strides[dim] = elements;
     STD_TORCH_CHECK(!__builtin_mul_overflow(elements, shape[dim], &elements) && elements >> 60 == 0, "too large");
   }
-  size_t bytes = elements * (type == ScalarType::BFloat16 ? 2 : 4);
+  size_t bytes = elements * (type == ScalarType::Byte ? 1 : type == ScalarType::BFloat16 ? 2 : 4);
   if (bytes < kSmallestPooled) return torch::stable::new_empty(like, shape, type);
   if (bytes >= kHugePage) bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
   return torch::stable::from_blob(Pool::get().take(bytes), shape, strides, like.device(), type,

@@ -20,6 +20,9 @@ LGN_INLINE void load_tile(const float* rows, int64_t gates, Floats* columns) {
     }
     return;
   }
+  if constexpr (Width == 4) {
+    if (gates == kLanes) return void(memcpy(columns, rows, 4 * sizeof(Floats))), transpose<kLanes, 4>(columns);
+  }
   float staged[Width][kLanes] = {};
   for (int gate = 0; gate < gates; ++gate) {
     for (int column = 0; column < Width; ++column) staged[column][gate] = rows[gate * Width + column];
@@ -37,6 +40,9 @@ LGN_INLINE void store_tile(float* rows, int64_t gates, Floats* columns) {
     }
     return;
   }
+  if constexpr (Width == 4) {
+    if (gates == kLanes) return transpose<4, 4>(columns), void(memcpy(rows, columns, 4 * sizeof(Floats)));
+  }
   float staged[Width][kLanes];
   memcpy(staged, columns, sizeof staged);
   for (int gate = 0; gate < gates; ++gate) {
@@ -51,9 +57,13 @@ void for_each_tile(const Choice& choice, Body body) {
     for (int64_t first = 16 * begin; first < std::min(16 * end, choice.gates); first += kLanes) {
       const int64_t gates = std::min<int64_t>(kLanes, choice.gates - first);
       Floats logits[kGates], noise[kGates];
-      for (int gate = 0; gate < kLanes; ++gate)
-        __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
-      load_tile<kGates>(choice.logits + first * kGates, gates, logits);
+      if (choice.has_angles) {
+        load_tile<kEntries>(choice.logits + first * kEntries, gates, logits);
+      } else {
+        for (int gate = 0; gate < kLanes; ++gate)
+          __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
+        load_tile<kGates>(choice.logits + first * kGates, gates, logits);
+      }
       if (choice.seed) gumbel_noise(*choice.seed, kLaneNumbers + uint32_t(first), noise);
       body(first, gates, logits, noise);
     }
@@ -73,7 +83,8 @@ void choose(const Choice& choice, float* coefficients) {
           memcpy(rows + gate * terms, choice.table + chosen[gate] * terms, sizeof(float) * terms);
       } else {
         Floats mixed[terms];
-        mix_gates<terms>(logits, choice.table, mixed);
+        choice.has_angles ? mix_entries<terms>(logits, choice.table, mixed)
+                          : mix_gates<terms>(logits, choice.table, mixed);
         store_tile<terms>(rows, gates, mixed);
       }
     });
@@ -86,6 +97,10 @@ void choose_backward(const Choice& choice, const float* grad_coefficients, float
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       Floats grad[terms];
       load_tile<terms>(grad_coefficients + first * terms, gates, grad);
+      if (choice.has_angles) {
+        mix_entries_backward<terms>(logits, choice.table, grad);
+        return store_tile<kEntries>(grad_logits + first * kEntries, gates, logits);
+      }
       if (choice.seed) {
         const Floats by_gate = sample_gate_backward<terms>(logits, noise, choice.noise_scale(), choice.table, grad);
         float sum;

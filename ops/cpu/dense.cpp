@@ -55,16 +55,9 @@ void forward_packed(const Dense& layer, void* output) {
   });
 }
 
-template <class Basis, class V>
-LGN_INLINE void finish_moments(const V* moments, int side, float* row) {
-  float sums[Basis::kMoments];
-  sum_lanes<Basis::kMoments>(moments, sums);
-  store_coefficient_gradient<Basis>(sums, side, row);
-}
-
 // The first layer needs only this.
 template <class Basis, class Element, class V>
-void backward_to_coefficients(const Dense& layer, const DenseGradients& gradients) {
+void backward_to_coefficients(const Dense& layer, const Gradients& gradients) {
   const Rows<Element> x(layer.x, layer.batch);
   const Rows<GradientOf<Element>> grad_y(gradients.y, layer.batch);
   in_parallel(layer.gates, 16 + layer.batch, [=](int64_t begin, int64_t end) {
@@ -83,7 +76,7 @@ void backward_to_coefficients(const Dense& layer, const DenseGradients& gradient
 
 // Each input gathers its gradient from the gates that use it. The arguments are copies, which no store can alias.
 template <class Basis, class Element, class V>
-__attribute__((noinline)) void gather(const Dense layer, const DenseGradients gradients,
+__attribute__((noinline)) void gather(const Dense layer, const Gradients gradients,
                                       const OutputRows<GradientOf<Element>> grad_x, float* by_visit, int64_t begin,
                                       int64_t end) {
   const Rows<Element> x(layer.x, layer.batch);
@@ -144,7 +137,7 @@ __attribute__((noinline)) void gather(const Dense layer, const DenseGradients gr
 }
 
 template <class Basis, class Element, class V>
-void backward(const Dense& layer, const DenseGradients& gradients, float* by_visit) {
+void backward(const Dense& layer, const Gradients& gradients, float* by_visit) {
   const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
   in_parallel(layer.inputs, (16 + layer.batch) * (1 + 2 * layer.gates / layer.inputs), [&](int64_t begin, int64_t end) {
     gather<Basis, Element, V>(layer, gradients, grad_x, by_visit, begin, end);
@@ -174,7 +167,7 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
   });
 }
 
-void dense_backward(const Tensor& like, const Dense& layer, const DenseGradients& gradients) {
+void dense_backward(const Tensor& like, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {
     with_element(layer.storage, [&](auto element) {
       with_lanes(layer.batch, [&](auto lanes) {

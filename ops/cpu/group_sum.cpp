@@ -35,13 +35,13 @@ void group_sum_backward(const Groups& shape, const float* grad_scores, void* gra
   with_real_element(shape.storage, [&](auto element) {
     using Element = decltype(element);
     in_parallel(shape.groups * shape.size, shape.batch, [&](int64_t begin, int64_t end) {
-      std::vector<Element> pattern(shape.batch);
+      std::vector<Element> pattern(row_length<Element>(shape.batch));
       for (int64_t row = begin; row < end; ++row) {
         if (row == begin || row % shape.size == 0) {
           for (int64_t sample = 0; sample < shape.batch; ++sample)
             write(pattern.data(), sample, grad_scores[sample * shape.groups + row / shape.size] * shape.scale);
         }
-        memcpy(static_cast<Element*>(grad_x) + row * shape.batch, pattern.data(), shape.batch * sizeof(Element));
+        memcpy(static_cast<Element*>(grad_x) + row * pattern.size(), pattern.data(), pattern.size() * sizeof(Element));
       }
     });
   });

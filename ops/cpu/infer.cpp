@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "../backend.h"
+#include "../runtime/windows.h"
 #include "threads.h"
 
 #if defined(__AVX512BW__)

@@ -18,20 +18,38 @@
 namespace lgn {
 namespace {
 
+// Where the reads of each input begin, once they are sorted by input.
+std::vector<int32_t> checked_starts(const int64_t* wire, int64_t count, int64_t inputs) {
+  STD_TORCH_CHECK(inputs >= 0 && inputs < (1 << 30) && count < INT32_MAX, "the layer is too wide");
+  std::vector<int32_t> starts(inputs + 1);
+  for (int64_t i = 0; i < count; ++i) {
+    STD_TORCH_CHECK(wire[i] >= 0 && wire[i] < inputs, "a wire reads input ", wire[i], " of ", inputs);
+    ++starts[wire[i] + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return starts;
+}
+
+Tensor readers(Tensor wires, int64_t inputs) {
+  STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.is_contiguous(), "wires must be int64");
+  const int64_t count = wires.numel();
+  const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());
+  std::vector<int32_t> next = checked_starts(wire, count, inputs);
+  Tensor planned = torch::stable::new_empty(wires, {Readers::length(inputs, count)}, ScalarType::Int);
+  const Readers lists(static_cast<int32_t*>(planned.data_ptr()), count);
+  std::copy(wire, wire + count, const_cast<int32_t*>(lists.indices));
+  std::copy(next.begin(), next.end(), const_cast<int32_t*>(lists.starts));
+  for (int32_t i = 0; i < count; ++i) const_cast<int32_t*>(lists.positions)[next[wire[i]]++] = i;
+  return planned;
+}
+
 Tensor route(Tensor wires, int64_t inputs) {
   STD_TORCH_CHECK(
       wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 && wires.is_contiguous(),
       "wires must be int64 of shape [2, gates]");
   const int64_t gates = wires.size(1);
-  STD_TORCH_CHECK(inputs >= 0 && inputs < (1 << 30) && gates < (1 << 30), "the layer is too wide");
   const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());
-
-  std::vector<int32_t> starts(inputs + 1);
-  for (int64_t i = 0; i < 2 * gates; ++i) {
-    STD_TORCH_CHECK(wire[i] >= 0 && wire[i] < inputs, "a wire reads input ", wire[i], " of ", inputs);
-    ++starts[wire[i] + 1];
-  }
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  const std::vector<int32_t> starts = checked_starts(wire, 2 * gates, inputs);
   std::vector<Use> by_input(2 * gates);
   std::vector<int32_t> next(starts);
   for (int32_t gate = 0; gate < gates; ++gate) {
@@ -92,11 +110,13 @@ int64_t checksum(Tensor wires) {
 
 STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) {
   m.def("route(Tensor wires, int inputs) -> Tensor");
+  m.def("readers(Tensor wires, int inputs) -> Tensor");
   m.def("checksum(Tensor wires) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) {
   m.impl("route", TORCH_BOX(&route));
+  m.impl("readers", TORCH_BOX(&readers));
   m.impl("checksum", TORCH_BOX(&checksum));
 }
 

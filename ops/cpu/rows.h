@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "../gate_algebra.h"
 #include "simd.h"
 #include "threads.h"
 
@@ -35,11 +36,13 @@ struct Rows {
 // far away: from memory, for a large buffer, or from a core on another die that used the buffer last.
 template <class Element>
 struct OutputRows : Rows<Element> {
+  int64_t batch;
   bool streams;
 
   OutputRows(void* memory, int64_t rows, int64_t batch)
       : Rows<Element>(memory, batch),
-        streams(kLanes > 4 && std::is_same_v<Element, float> && batch % 16 == 0 &&
+        batch(batch),
+        streams(kLanes > 4 && std::is_same_v<Element, float> && batch >= 16 &&
                 (rows * batch * 4 >= 16 << 20 || (rows * batch * 4 >= 1 << 20 && threads_are_far_apart()))) {}
 
   LGN_INLINE void prefetch(int64_t row) const {
@@ -52,16 +55,29 @@ struct OutputRows : Rows<Element> {
     Element* row = (*this)[index];
     if constexpr (std::is_same_v<Element, float> && Lanes<V>::count > 1) {
       if (streams) {
-        for (int64_t k = 0; k < this->length / kLanes; ++k)
-          stream(row, k * kLanes, value(k * kLanes, k, [](V x) { return x; }));
+        along_row<V>(
+            batch, [&](int64_t at, int64_t k, auto fresh) __attribute__((always_inline)) {
+              const V values = value(at, k, fresh);
+              stream(row, k * kLanes, at == k * kLanes ? values : without_first(values, k * kLanes - at));
+            });
+        // A line that is only partly written would go to memory in pieces.
+        if (kLanes < 16 && (batch - 1) % 16 < kLanes) stream(row, this->length - kLanes, V{});
         return;
       }
     }
-    along_row<V>(this->length, [&](int64_t at, int64_t k, auto fresh) { write(row, at, value(at, k, fresh)); });
+    along_row<V>(batch, [&](int64_t at, int64_t k, auto fresh) { write(row, at, value(at, k, fresh)); });
   }
 
   // Streaming stores need a fence before another thread may read them.
   void publish() const { std::atomic_thread_fence(std::memory_order_seq_cst); }
 };
+
+// Sums a gate's moments across lanes, and stores the gradient of its coefficients.
+template <class Basis, class V>
+LGN_INLINE void finish_moments(const V* moments, int side, float* row) {
+  float sums[Basis::kMoments];
+  sum_lanes<Basis::kMoments>(moments, sums);
+  store_coefficient_gradient<Basis>(sums, side, row);
+}
 
 }  // namespace lgn

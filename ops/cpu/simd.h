@@ -1,6 +1,7 @@
 // The widest vector of floats that the build targets: AVX-512, AVX2, or 128 bits (NEON, SSE2).
 #pragma once
 
+#include <type_traits>
 #include <utility>
 
 #if defined(__SSE2__)
@@ -58,15 +59,15 @@ LGN_INLINE Floats load_vector(const BFloat16* row, int64_t at) {
 #endif
 }
 
-LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
+// One bit per lane. The bits above those are unspecified.
+LGN_INLINE uint32_t load_bits(const Packed* row, int64_t at) {
+  if (kLanes == 16 && at % 16 == 0) return load_bytes<uint16_t>(reinterpret_cast<const char*>(row) + (at >> 3));
   const int shift = at & 31;
-  uint32_t bits;
-  if (kLanes == 16 && at % 16 == 0) {
-    bits = load_bytes<uint16_t>(reinterpret_cast<const char*>(row) + (at >> 3));
-  } else {
-    bits = row[at >> 5].bits >> shift;
-    if (shift + kLanes > 32) bits |= row[(at >> 5) + 1].bits << (32 - shift);
-  }
+  return row[at >> 5].bits >> shift | (shift + kLanes > 32 ? row[(at >> 5) + 1].bits << (32 - shift) : 0);
+}
+
+LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
+  const uint32_t bits = load_bits(row, at);
 #if defined(__AVX512F__)
   return _mm512_maskz_mov_ps(__mmask16(bits), splat<Floats>(1));
 #else
@@ -80,6 +81,16 @@ LGN_INLINE V load(const Element* row, int64_t at) {
     return read(row, at);
   else
     return load_vector(row, at);
+}
+
+// sum + factor * the row's values
+template <class V, class Element>
+LGN_INLINE V add_scaled(V sum, V factor, const Element* row, int64_t at) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<Element, Packed> && Lanes<V>::count > 1)
+    return _mm512_mask_add_ps(sum, __mmask16(load_bits(row, at)), sum, factor);
+#endif
+  return sum + factor * load<V>(row, at);
 }
 
 using UnalignedFloats = float __attribute__((vector_size(4 * kLanes), aligned(4)));
@@ -102,6 +113,16 @@ LGN_INLINE void stream(float* row, int64_t at, Floats x) {
 #endif
 }
 
+// Moves the lanes down by `count`. What comes in at the top is unspecified.
+LGN_INLINE Floats without_first(Floats x, uint32_t count) {
+#if defined(__clang__)
+  const Floats twice[2] = {x, x};
+  return load_bytes<Floats>(reinterpret_cast<const float*>(twice) + count);
+#else
+  return __builtin_shuffle(x, kLaneNumbers + count);
+#endif
+}
+
 template <size_t Start, size_t... I>
 LGN_INLINE Floats interleave(Floats a, Floats b, std::index_sequence<I...>) {
 #if defined(__clang__)
@@ -116,18 +137,19 @@ LGN_INLINE Floats interleave_high(Floats a, Floats b) {
   return interleave<kLanes / 2>(a, b, std::make_index_sequence<kLanes>{});
 }
 
-// Transposes a square of kLanes vectors.
-LGN_INLINE void transpose(Floats* rows) {
+// Transposes a matrix of so many rows that fills `Vectors` vectors. Both are powers of two.
+template <int Rows = kLanes, int Vectors = kLanes>
+LGN_INLINE void transpose(Floats* matrix) {
   LGN_UNROLL
-  for (int round = 1; round < kLanes; round *= 2) {
-    Floats next[kLanes];
+  for (int round = 1; round < Rows; round *= 2) {
+    Floats next[Vectors];
     LGN_UNROLL
-    for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = interleave_low(rows[i], rows[i + kLanes / 2]);
-      next[2 * i + 1] = interleave_high(rows[i], rows[i + kLanes / 2]);
+    for (int i = 0; i < Vectors / 2; ++i) {
+      next[2 * i] = interleave_low(matrix[i], matrix[i + Vectors / 2]);
+      next[2 * i + 1] = interleave_high(matrix[i], matrix[i + Vectors / 2]);
     }
     LGN_UNROLL
-    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+    for (int i = 0; i < Vectors; ++i) matrix[i] = next[i];
   }
 }
 
@@ -166,6 +188,19 @@ LGN_INLINE void along_row(int64_t length, Body body) {
     if (const uint32_t rest = length % lanes)
       body(length - lanes, whole, [&](V x) { return kLaneNumbers >= lanes - rest ? x : V{}; });
   }
+}
+
+// Like along_row, but body(at, count as a type, fresh) takes several vectors at a time, to keep them in registers.
+template <class V, class Body>
+LGN_INLINE void along_strips(int64_t length, Body body) {
+  constexpr int lanes = Lanes<V>::count;
+  const auto whole = [](V x) { return x; };
+  int64_t index = 0;
+  for (; (index + 8) * lanes <= length; index += 8) body(index * lanes, std::integral_constant<int, 8>{}, whole);
+  for (; (index + 2) * lanes <= length; index += 2) body(index * lanes, std::integral_constant<int, 2>{}, whole);
+  along_row<V>(length - index * lanes, [&](int64_t at, int64_t, auto fresh) {
+    body(index * lanes + at, std::integral_constant<int, 1>{}, fresh);
+  });
 }
 
 // Calls visit(V{}) with the widest lanes that a row of this length can fill.

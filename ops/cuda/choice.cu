@@ -6,11 +6,14 @@
 namespace lgn {
 namespace {
 
+__device__ __forceinline__ int parameters(const Choice& choice) { return choice.has_angles ? kEntries : kGates; }
+
 template <int Count>
 __device__ __forceinline__ void load_logits(const Choice& choice, int64_t gate, float* logits) {
   LGN_UNROLL
   for (int g = 0; g < kGates; g += Count) {
-    const Samples<Count> part(choice.logits, gate * kGates + g);
+    const Samples<Count> part =
+        g < parameters(choice) ? Samples<Count>(choice.logits, gate * parameters(choice) + g) : Samples<Count>();
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) logits[g + i] = part.values[i];
   }
@@ -28,6 +31,8 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
     const uint32_t chosen = sample_gate(logits, noise, choice.noise_scale());
     LGN_UNROLL
     for (int k = 0; k < Terms; ++k) mixed[k] = choice.table[chosen * Terms + k];
+  } else if (choice.has_angles) {
+    mix_entries<Terms>(logits, choice.table, mixed);
   } else {
     mix_gates<Terms>(logits, choice.table, mixed);
   }
@@ -49,6 +54,8 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
       float noise[kGates];
       gumbel_noise(*choice.seed, uint32_t(gate), noise);
       grad_scale = sample_gate_backward<Terms>(logits, noise, choice.noise_scale(), choice.table, grad);
+    } else if (choice.has_angles) {
+      mix_entries_backward<Terms>(logits, choice.table, grad);
     } else {
       mix_gates_backward<Terms>(logits, choice.table, grad);
     }
@@ -57,7 +64,7 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
       Samples<4> part;
       LGN_UNROLL
       for (int i = 0; i < 4; ++i) part.values[i] = logits[g + i];
-      part.store(grad_logits, gate * kGates + g);
+      if (g < parameters(choice)) part.store(grad_logits, gate * parameters(choice) + g);
     }
   }
   if (!choice.seed) return;

@@ -5,11 +5,6 @@
 namespace lgn {
 namespace {
 
-template <class Element>
-__device__ __forceinline__ const Element* row_of(const void* rows, int64_t row, int64_t batch) {
-  return static_cast<const Element*>(rows) + row * row_length<Element>(batch);
-}
-
 template <class Basis, class Element, int Count>
 __global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
   const int64_t number = thread_number() / kWarp;
@@ -22,7 +17,7 @@ __global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
     Samples<Count> result;
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) result.values[i] = Basis::value(gate.c, a.values[i], b.values[i]);
-    result.store(y + visit.gate * layer.batch, at);
+    result.store(y + visit.gate * row_length<Element>(layer.batch), at);
   }
 }
 
@@ -39,7 +34,7 @@ __global__ void packed_forward_kernel(const Dense layer, Packed* __restrict__ y)
 
 // The whole warp sums one gate's moments over the batch, as seen from the input `own`.
 template <class Basis, class Element, int Count>
-__device__ __forceinline__ void sum_moments(const Dense& layer, const DenseGradients& gradients, int64_t gate, int side,
+__device__ __forceinline__ void sum_moments(const Dense& layer, const Gradients& gradients, int64_t gate, int side,
                                             int64_t own, int64_t other) {
   float moments[Basis::kMoments] = {};
   for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
@@ -56,7 +51,7 @@ __device__ __forceinline__ void sum_moments(const Dense& layer, const DenseGradi
 }
 
 template <class Basis, class Element, int Count>
-__global__ void coefficient_gradient_kernel(const Dense layer, const DenseGradients gradients) {
+__global__ void coefficient_gradient_kernel(const Dense layer, const Gradients gradients) {
   const int64_t gate = thread_number() / kWarp;
   if (gate >= layer.gates) return;
   sum_moments<Basis, Element, Count>(layer, gradients, gate, 0, layer.route.wires[gate].a, layer.route.wires[gate].b);
@@ -64,7 +59,7 @@ __global__ void coefficient_gradient_kernel(const Dense layer, const DenseGradie
 
 // Each input gathers its gradient from the gates that use it. The moments then reread those rows from the cache.
 template <class Basis, class Element, int Count>
-__global__ void backward_kernel(const Dense layer, const DenseGradients gradients) {
+__global__ void backward_kernel(const Dense layer, const Gradients gradients) {
   const int64_t number = thread_number() / kWarp;
   if (number >= layer.inputs) return;
   const InputVisit visit = layer.route.input_visits[number];
@@ -83,7 +78,9 @@ __global__ void backward_kernel(const Dense layer, const DenseGradients gradient
     }
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) sum.values[i] *= gradients.x_factor;
-    sum.store(static_cast<GradientOf<Element>*>(gradients.x) + visit.input * layer.batch, at);
+    sum.store(
+        static_cast<GradientOf<Element>*>(gradients.x) + visit.input * row_length<GradientOf<Element>>(layer.batch),
+        at);
   }
   for (int u = visit.first_use; u < end; ++u) {
     const Use use = layer.route.uses[u];
@@ -115,7 +112,7 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
   });
 }
 
-void dense_backward(const Tensor&, const Dense& layer, const DenseGradients& gradients) {
+void dense_backward(const Tensor&, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {
     with_element(layer.storage, [&](auto element) {
       with_count(layer.batch, layer.x, gradients.y, [&](auto count) {

@@ -40,7 +40,7 @@ __global__ void spread_kernel(const Groups shape, int64_t parts, const float* __
   LGN_UNROLL
   for (int i = 0; i < Count; ++i) grad.values[i] = grad_scores[(at + i) * shape.groups + group] * shape.scale;
   for (int64_t row = part; row < shape.size; row += parts)
-    grad.store(grad_x + (group * shape.size + row) * shape.batch, at);
+    grad.store(grad_x + (group * shape.size + row) * row_length<Element>(shape.batch), at);
 }
 
 }  // namespace

@@ -7,6 +7,11 @@
 
 namespace lgn {
 
+template <class Element>
+__device__ __forceinline__ const Element* row_of(const void* rows, int64_t row, int64_t batch) {
+  return static_cast<const Element*>(rows) + row * row_length<Element>(batch);
+}
+
 template <class Element, int Count>
 struct alignas(sizeof(Element) * Count) Bundle {
   Element items[Count];

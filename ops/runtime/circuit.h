@@ -9,8 +9,9 @@
  * A code under LGN_COUNT is 4 * outer + inner, a run of gates with the operands (a, b, result) or (a, b, c, result):
  *   inner 0 to 3: t = a & b, a & ~b, ~(a | b), a ^ b
  *   outer 0 to 5: result = t, t & c, t & ~c, ~t & c, ~(t | c), t ^ c
- * LGN_COUNT and LGN_COUNT_INVERTED add slots to the tally. LGN_CLOSE turns the tally into the next class's votes. */
-enum { LGN_COUNT = 24, LGN_COUNT_INVERTED, LGN_CLOSE };
+ * LGN_COUNT and LGN_COUNT_INVERTED add slots to the tally. LGN_CLOSE turns the tally into the next class's votes.
+ * LGN_WINDOW is a convolution, and needs windows.h to be included first. */
+enum { LGN_COUNT = 24, LGN_COUNT_INVERTED, LGN_CLOSE, LGN_WINDOW };
 
 typedef struct {
   const uint32_t *runs;
@@ -66,6 +67,10 @@ typedef uint8_t lgn_bytes __attribute__((vector_size(LGN_WORD_BYTES)));
 
 LGN_DEFINE_GATES(lgn_gates_on_words, lgn_word)
 LGN_DEFINE_GATES(lgn_gates_on_bytes, uint8_t)
+#ifdef LGN_DEFINE_WINDOW
+LGN_DEFINE_WINDOW(lgn_window_on_words, lgn_word, lgn_gates_on_words)
+LGN_DEFINE_WINDOW(lgn_window_on_bytes, uint8_t, lgn_gates_on_bytes)
+#endif
 
 /* Runs one sample, held in the lowest bit of each byte of `slots`. Returns the class; `votes` may be null. */
 static uint32_t lgn_run_one(const lgn_program *program, uint8_t *slots, uint32_t *votes) {
@@ -76,6 +81,11 @@ static uint32_t lgn_run_one(const lgn_program *program, uint8_t *slots, uint32_t
     const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
     if (code < LGN_COUNT) {
       at = lgn_gates_on_bytes(code, count, at, slots);
+#ifdef LGN_DEFINE_WINDOW
+    } else if (code == LGN_WINDOW) {
+      at = lgn_window_on_bytes(program->runs + 2 * run + 2, count, at, slots);
+      run += count;
+#endif
     } else if (code < LGN_CLOSE) {
       uint32_t ones = 0;
       for (i = 0; i < count; ++i) ones += slots[*at++] & 1u;
@@ -193,6 +203,11 @@ static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t sa
     const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
     if (code < LGN_COUNT) {
       at = lgn_gates_on_words(code, count, at, slots);
+#ifdef LGN_DEFINE_WINDOW
+    } else if (code == LGN_WINDOW) {
+      at = lgn_window_on_words(program->runs + 2 * run + 2, count, at, slots);
+      run += count;
+#endif
     } else if (code < LGN_CLOSE) {
       lgn_count(&tally, slots, at, count, code == LGN_COUNT_INVERTED);
       at += count;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import AWKWARD_NAMES, naive_votes, needs, random_circuit, shell
+from support import AWKWARD_NAMES, naive_votes, needs, random_circuit, random_sliding_circuit, shell
 
 from lgn_lightning.circuit.encodings import Column, ImageEncoding, TableEncoding
 from lgn_lightning.circuit.export import CompiledC
@@ -28,8 +28,9 @@ def circuit_for(encoding, classes=4):
 
 @needs("cc")
 @pytest.mark.parametrize("word_bits", [None, 8, 16, 32, 64, 128, 256, 512])
-def test_every_word_size_gives_the_votes(word_bits):
-    circuit = circuit_for(IMAGES)
+@pytest.mark.parametrize("slides", [False, True])
+def test_every_word_size_gives_the_votes(word_bits, slides):
+    circuit = random_sliding_circuit(word_bits or 1, IMAGES.bit_shape, IMAGES) if slides else circuit_for(IMAGES)
     compiled = CompiledC(circuit, word_bits, ["-O1", *STRICT])
     for count in (0, 1, 7, 33, 513):
         pixels = np.random.default_rng(count).integers(256, size=(count, 75), dtype=np.uint8)
@@ -79,6 +80,7 @@ MAIN = r"""
 #include "first.h"
 #include "second.h"
 #include "third.h"
+#include "fourth.h"
 
 #define RUN(name, NAME) { \
   const size_t count = 131; \
@@ -92,7 +94,7 @@ MAIN = r"""
   free(inputs), free(classes), free(votes), free(small), free(large); }
 
 int main(void) {
-  RUN(first, FIRST) RUN(second, SECOND) RUN(third, THIRD)
+  RUN(first, FIRST) RUN(second, SECOND) RUN(third, THIRD) RUN(fourth, FOURTH)
   if (first_class_name(FIRST_CLASSES) || second_category(1, "new") != -1 || second_category(0, "") != -1) return 3;
   for (uint32_t i = 0; i < FIRST_CLASSES; ++i)
     printf("%s=%d;", first_class_name(i), (int)second_category(1, first_class_name(i)));
@@ -105,11 +107,12 @@ int main(void) {
     ("compiler", "cpp"),
     [pytest.param("gcc", "g++", marks=needs("gcc", "g++")), pytest.param("clang", "clang++", marks=needs("clang"))],
 )
-def test_three_models_link_into_cpp_and_pass_the_sanitizers(compiler, cpp, tmp_path):
+def test_four_models_link_into_cpp_and_pass_the_sanitizers(compiler, cpp, tmp_path):
     circuits = {
         "first": circuit_for(IMAGES, AWKWARD_NAMES),
         "second": circuit_for(table(False)),
         "third": random_circuit(0, [1, 1], 1, gates=[15]),
+        "fourth": random_sliding_circuit(7, IMAGES.bit_shape, IMAGES),
     }
     sanitize = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = [circuit.export_c(tmp_path, name, test_vectors=9) for name, circuit in circuits.items()]
@@ -122,9 +125,11 @@ def test_three_models_link_into_cpp_and_pass_the_sanitizers(compiler, cpp, tmp_p
 
 
 @needs("arm-none-eabi-gcc")
-@pytest.mark.parametrize("encoding", [IMAGES, table(whole=True)])
-def test_cortex_m0_needs_no_ram_of_its_own_and_no_float_routines(encoding, tmp_path):
-    source = circuit_for(encoding).export_c(tmp_path)
+@pytest.mark.parametrize(
+    "circuit", [circuit_for(IMAGES), circuit_for(table(whole=True)), random_sliding_circuit(7, (1, 9, 9))]
+)
+def test_cortex_m0_needs_no_ram_of_its_own_and_no_float_routines(circuit, tmp_path):
+    source = circuit.export_c(tmp_path)
     shell("arm-none-eabi-gcc", "-std=c99", *STRICT, "-Os", "-mcpu=cortex-m0plus", "-mthumb", "-c", source, cwd=tmp_path)
     _, data, bss = shell("arm-none-eabi-size", tmp_path / "model.o").stdout.splitlines()[1].split()[:3]
     assert (data, bss) == ("0", "0")

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import all_inputs, naive_votes, random_circuit
+from support import all_inputs, naive_votes, random_circuit, random_sliding_circuit
 
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicLayer
-from lgn_lightning.circuit import Stage, Window
+from lgn_lightning.circuit import Stage
 from lgn_lightning.circuit.encodings import ImageEncoding
 from lgn_lightning.circuit.schedule import compile_program
 from lgn_lightning.kernels import engine
@@ -96,14 +96,13 @@ def test_pixels_meet_their_thresholds_inside_the_engine(shape, device):
     assert circuit.predict_votes(pixels.to(device)).tolist() == naive_votes(circuit, bits).tolist()
 
 
-def test_a_window_repeats_its_table_like_unfold():
-    generator, window = np.random.default_rng(0), Window((2, 5, 6), (3, 2), (2, 1), (1, 1))
-    gates, wires = generator.integers(16, size=4), generator.integers(12, size=(2, 4))
-    bits = torch.rand(20, 2, 5, 6) < 0.5
-    cells = torch.nn.functional.unfold(bits.float(), window.size, 1, window.padding, window.stride).long()
-    expected = torch.tensor(gates)[:, None] >> (3 - 2 * cells[:, wires[0]] - cells[:, wires[1]]) & 1
-    circuit = Circuit([Stage(60, gates, wires, window)], expected[0].numel())
-    assert circuit.votes(bits).tolist() == expected.flatten(1).tolist()
+@pytest.mark.parametrize("seed", range(40))
+def test_windows_repeat_their_tables_like_unfold(seed, device):
+    circuit, bits = random_sliding_circuit(seed, (2, 7, 6)), torch.rand(1 if seed % 5 == 0 else 70, 84) < 0.5
+    expected = naive_votes(circuit, bits).tolist()
+    assert circuit.votes(bits.to(device)).tolist() == expected
+    for program in (circuit.program(), compile_program(circuit.netlist)):
+        assert engine.infer_twin(program, bits.byte(), torch.zeros(1, dtype=torch.uint8))[0].tolist() == expected
 
 
 def test_from_module_equals_eval(device):
@@ -132,7 +131,7 @@ class Skipping(torch.nn.Sequential):
         ([Skipping(LogicLayer(4, 4)), GroupSum(2)], r"layer 0 \(Skipping\)"),
         ([LogicLayer(4, 4)], "GroupSum"),
         ([GroupSum(2)], "at least one layer"),
-        ([LogicLayer(4, 4), LogicLayer(5, 4), GroupSum(2)], "layer 1 takes 5"),
+        ([LogicLayer(4, 4), LogicLayer(5, 4), GroupSum(2)], "layer 1 .* takes 5"),
     ],
 )
 def test_what_cannot_be_lowered_is_named(modules, message):

@@ -130,7 +130,7 @@ def widen(config):
         (edit_config(lambda c: c["layers"][1].update(type="os.system")), "type must be one of"),
         (edit_config(lambda c: c["classes"].pop()), "2 classes"),
         (edit_config(lambda c: c.pop("layers")), "lacks the entry 'layers'"),
-        (edit_config(lambda c: c.update(format_version=2)), "version 2, newer"),
+        (edit_config(lambda c: c.update(format_version=3)), "version 3, newer"),
         (edit_config(lambda c: c.pop("format_version")), "no format version"),
     ],
 )

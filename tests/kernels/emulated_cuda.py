@@ -19,6 +19,8 @@ def pytest_sessionstart():
         flags = [flag.replace("lgn_cpu", "lgn_emulated") for flag in build.common_flags("cpu")]
         flags += ["-O1", "-fvisibility=hidden", "-fno-strict-aliasing", f"-I{OPS / 'cuda' / 'emulator'}"]
         load("lgn_emulated", [str(source)], extra_cflags=flags, build_directory=folder, is_python_module=False)
-    torch.ops.lgn_emulated.route, torch.ops.lgn_emulated.checksum = native.route, native.checksum
+    for name in ("route", "readers", "checksum"):
+        setattr(torch.ops.lgn_emulated, name, getattr(native, name))
     build._libraries["cpu"] = torch.ops.lgn_emulated
+    circuit.compile_loops = lambda *arguments: circuit.compile_program(circuit.simplify(*arguments), False)
     circuit.compile_program = lambda netlist, in_order: schedule.compile_program(netlist, in_order=False)

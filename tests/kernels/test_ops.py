@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import SAMPLERS, needs
 
-from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
+from lgn_lightning import GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d, gates
 from lgn_lightning.kernels import ops, release_memory
 
 
@@ -14,12 +14,17 @@ def samples(device):
 
     table, wires = torch.tensor(gates.COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
     noise = (tensor((), grad=True), tensor(()), torch.tensor(7, device=device))
+    slides = [2, 3, 1, 1, 1, 1], [2, 2, 2, 2, 0, 0]
     return [
         (ops.choose, (tensor(6, 16, grad=True), table, None, None, None)),
         (ops.choose, (tensor(6, 16, grad=True), table, *noise)),
         (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, noise[0].detach(), *noise[1:])),
         (ops.dense, (tensor(5, 20, grad=True), 20, tensor(6, 7, grad=True), wires, 2.0, False)),
         (ops.dense_backward, (tensor(6, 20), tensor(5, 20), tensor(6, 4), wires, 1.0, True)),
+        (ops.choose, (tensor(6, 4, grad=True), table, None, None, None)),
+        (ops.blend, (tensor(5, 20, grad=True), 20, tensor(2, 6, grad=True), wires, 0.1, False)),
+        (ops.blend_backward, (tensor(2, 20), tensor(5, 20), tensor(2, 6), wires, 0.1, True)),
+        (ops.conv, (tensor(2, 5, 5, 20, grad=True), tensor(3, 3, 7, grad=True), wires.view(3, 4), *slides, 2.0, False)),
         (ops.group_sum, (tensor(6, 20, grad=True), 20, 3, 0.5)),
         (ops.group_sum_backward, (tensor(20, 3), 2, 0.5, True)),
         (ops.pack, (tensor(5, 40) > 0.5,)),
@@ -34,10 +39,13 @@ def test_opcheck(device):
 @needs("c++")
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize(("container", "backend"), [(torch.nn.Sequential, "inductor"), (LogicSequential, "aot_eager")])
-def test_compile_gives_the_eager_gradients_in_one_graph(sampler, container, backend, device):
-    network = container(LogicLayer(9, 30, sampler=sampler), LogicLayer(30, 30, "zadeh", sampler), GroupSum(3)).to(
-        device
-    )
+@pytest.mark.parametrize("slides", [False, True])
+def test_compile_gives_the_eager_gradients_in_one_graph(slides, sampler, container, backend, device):
+    layers = [LogicLayer(9, 30, sampler=sampler), LogicLayer(30, 30, "zadeh", sampler)]
+    if slides:
+        layers[0] = LogicLayer(8, 30, sampler=sampler, wiring="learned", candidates=4)
+        layers[:0] = [LogicConv2d((1, 3, 3), 2, 2, sampler=sampler), OrPool2d(2, 2, 1), torch.nn.Flatten()]
+    network = container(*layers, GroupSum(3)).to(device)
     torch.compiler.reset()
     compiled = torch.compile(network, fullgraph=True, backend=backend)
     for batch in (20, 33):

@@ -9,6 +9,7 @@ from support import SAMPLERS, TNORMS
 from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
 from lgn_lightning.kernels import functional, twin
 from lgn_lightning.kernels.functional import Choice
+from lgn_lightning.kernels.geometry import Sliding
 
 FLOAT32, BFLOAT16 = 2**-23, 2**-8
 # inputs, gates, batch
@@ -35,7 +36,7 @@ def with_gradients(function, *inputs):
     output = function(*inputs)
     # Multiples of 1/8 are exact in every type.
     upstream = torch.randint(-8, 9, output.shape, generator=torch.Generator().manual_seed(1)).to(output) / 8
-    return output, *torch.autograd.grad(output, inputs, upstream)
+    return output, *torch.autograd.grad(output, inputs, upstream, allow_unused=True)
 
 
 def table_of(tnorm, device):
@@ -85,6 +86,17 @@ def test_gumbel_choice(tnorm, count, scale, device):
     torch.testing.assert_close(got[2].double(), exact[2], rtol=0, atol=64 * FLOAT32 * count**0.5)
 
 
+@pytest.mark.parametrize("tnorm", TNORMS)
+@pytest.mark.parametrize("count", [1, 15, 16, 17, 1003])
+@pytest.mark.parametrize("spread", [1, 30])
+def test_truth_table_choice(tnorm, count, spread, device):
+    angles, table = spread * torch.randn(count, 4, device=device), table_of(tnorm, device)
+    got = with_gradients(lambda values: functional.choose(Choice(values, table)), angles)
+    exact = with_gradients(lambda values: twin.choose(values, table), angles.double())
+    for ours, theirs in zip(got, exact, strict=True):
+        torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=16 * FLOAT32)
+
+
 def test_extreme_logits_stay_finite(device):
     logits = torch.tensor([[0.0] * 16, [-1e30] * 15 + [1e30], [-torch.inf] * 15 + [0.0]], device=device)
     table = table_of("product", device)
@@ -113,6 +125,77 @@ def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
     assert_near(got[2], exact[2], FLOAT32, 8)
     first_layer = with_gradients(lambda values: functional.dense(x, values, wires), mixed)
     assert_near(first_layer[1], exact[2], FLOAT32, 8)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "slots", "count", "batch"),
+    [
+        (1, 1, 1, 1),
+        (3, 17, 5, 5),
+        (50, 7, 3, 16),
+        (33, 33, 16, 100),
+        (64, 30, 7, 128),
+        (101, 257, 32, 33),
+        (9, 40, 4, 291),
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("least", [0.0, 0.01])
+def test_blend(inputs, slots, count, batch, dtype, least, device):
+    x, candidates = torch.rand(inputs, batch).to(device, dtype), torch.randint(inputs, (slots, count)).to(device)
+    weights = (3 * torch.randn(slots, count)).softmax(1).to(device)
+    weights[::2, 1::2] = 0
+    got = with_gradients(lambda *values: functional.blend(*values, candidates, least, dtype), x, weights)
+    exact = with_gradients(lambda *values: twin.blend(*values, candidates, least), x.double(), weights.double())
+    stored = (FLOAT32, 16) if dtype == torch.float32 else (BFLOAT16, 1)
+    assert got[0].dtype == got[1].dtype == dtype
+    for ours, theirs, precision in zip(got, exact, [stored, stored, (FLOAT32, 16)], strict=True):
+        assert_near(ours, theirs, *precision, terms=1)
+    bits = x > 0.5
+    got = with_gradients(lambda values: functional.blend(bits, values, candidates, least, dtype), weights)
+    exact = with_gradients(lambda values: twin.blend(bits.double(), values, candidates, least), weights.double())
+    assert_near(got[0], exact[0], *stored, terms=1)
+    assert torch.equal(got[1].double(), exact[1])
+
+
+# (channels, height, width, batch), kernels, depth, window, pool
+CONVOLUTIONS = [
+    ((1, 1, 1, 1), 1, 1, Sliding(), Sliding()),
+    ((1, 8, 8, 16), 3, 3, Sliding(5, 5), Sliding(2, 2, 2, 2)),
+    ((4, 6, 6, 37), 5, 3, Sliding(3, 3, 1, 1, 1, 1), Sliding(2, 2, 2, 2)),
+    ((3, 7, 9, 5), 4, 2, Sliding(2, 3, 2, 1, 0, 2), Sliding(3, 2, 2, 1, 1, 1)),
+    ((2, 9, 5, 33), 2, 4, Sliding(3, 1, 4, 2, 3, 0), Sliding()),
+    ((5, 5, 4, 100), 7, 1, Sliding(1, 2), Sliding(1, 1, 2, 3)),
+    ((3, 7, 7, 20), 3, 0, Sliding(), Sliding(3, 3, 2, 2, 1, 1)),
+]
+
+
+@pytest.mark.parametrize("tnorm", ["product", "zadeh"])
+@pytest.mark.parametrize(("shape", "kernels", "depth", "window", "pool"), CONVOLUTIONS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_conv(tnorm, shape, kernels, depth, window, pool, dtype, device):
+    # A kink or a pool must tie in both precisions or in neither. So the values are exact in float32: halves, through
+    # mixtures of two gates, or where a product would need too many digits, through single gates.
+    x = (torch.randint(3, shape) / 2).to(device, dtype)
+    drawn = torch.randint(16, (kernels, 2**depth - 1, 2), device=device)
+    if tnorm == "product" and depth == 4:
+        drawn[..., 1] = drawn[..., 0]
+    mixed = table_of(tnorm, device)[drawn].mean(2)
+    wires = torch.randint(shape[0] * window.height * window.width, (kernels, 2**depth)).to(device)
+    arguments = (wires, window, pool, 1.5)
+    got = with_gradients(lambda *values: functional.conv(*values, *arguments), x, mixed)
+    exact = with_gradients(lambda *values: twin.conv(*values, *arguments, False), x.double(), mixed.double())
+    stored = (FLOAT32, 8) if dtype == torch.float32 else (BFLOAT16, 1)
+    assert got[0].dtype == got[1].dtype == dtype
+    assert_near(got[0], exact[0], *stored, terms=1)
+    assert_near(got[1], exact[1], *stored, terms=1)
+    if depth:
+        assert_near(got[2], exact[2], FLOAT32, 16)
+        first_layer = with_gradients(lambda values: functional.conv(x, values, *arguments), mixed)
+        assert torch.equal(first_layer[1], got[2])
+    pure = table_of("product", device)[drawn[..., 0]]
+    grey = torch.rand(shape).to(device, dtype)
+    assert torch.equal(functional.conv(grey, pure, *arguments, True), twin.conv(grey, pure, *arguments, True))
 
 
 @pytest.mark.parametrize(

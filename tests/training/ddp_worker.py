@@ -45,4 +45,5 @@ trainer = Trainer(
     num_sanity_val_steps=0,
     callbacks=callbacks,
 )
-trainer.fit(LogicClassifier(2, 100, init="gaussian", freeze=0), DigitsDataModule(val_fraction=0.101))
+layers = [{"type": "LogicLayer", "out_features": 100, "wiring": wiring} for wiring in ("learned", "random")]
+trainer.fit(LogicClassifier(layers=layers, init="gaussian", freeze=0), DigitsDataModule(val_fraction=0.101))

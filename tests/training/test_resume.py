@@ -12,6 +12,7 @@ from lgn_lightning import LogicClassifier
 
 FIT = ["fit", "--config", "digits", "--model.width", 100, "--trainer.max_steps", 90, "--trainer.val_check_interval", 20]
 STOCHASTIC = ["--model.sampler", "gumbel", "--trainer.callbacks+=lgn_lightning.callbacks.AnnealBeta"]
+LEARNED = ["--model.wiring", "learned", "--model.depth", 2, "--trainer.max_steps", 300, "--model.rewire", 0.8]
 INTERRUPTED = ["--trainer.callbacks+=test_resume.Interrupt"]
 
 
@@ -38,6 +39,10 @@ def outcome(folder):
         (STOCHASTIC, 40, signal.SIGINT),
         ([], 61, signal.SIGTERM),
         ([], 75, signal.SIGINT),
+        # While wires are searched for, while they are frozen, and once they are fixed.
+        (LEARNED, 55, signal.SIGINT),
+        ([*LEARNED, "--model.parametrisation", "truth_table"], 205, signal.SIGINT),
+        (LEARNED, 250, signal.SIGINT),
         ([*STOCHASTIC, "--trainer.accumulate_grad_batches", 3], 40, signal.SIGTERM),
         ([*STOCHASTIC, "--trainer.max_steps", -1, "--trainer.max_epochs", 6], 22, signal.SIGTERM),
     ],

@@ -30,6 +30,11 @@ class Encoding(ABC):
     def bits(self) -> int:
         """The input bits of the circuit."""
 
+    @property
+    def bit_shape(self) -> tuple[int, ...]:
+        """How the bits are arranged: for images, as channels, height and width."""
+        return (self.bits,)
+
     @abstractmethod
     def prepare(self, raw: Any) -> Tensor:
         """Checks raw data, and returns uint8 [N, features]."""

@@ -51,6 +51,10 @@ class ImageEncoding(ThresholdEncoding):
     def features(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def bit_shape(self) -> tuple[int, ...]:
+        return (len(self.thresholds) * self.shape[0], *self.shape[1:])
+
     @cached_property
     def cuts(self) -> tuple[int, ...]:
         fractions = np.arange(self.max_value + 1) / self.max_value

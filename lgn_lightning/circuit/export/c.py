@@ -22,6 +22,7 @@ def c_files(
         raise ValueError(f"word_bits must be one of {', '.join(map(str, WORD_BITS))}; got {word_bits!r}")
     program, encoding = circuit.program(), circuit.encoding
     table = _table(encoding) if isinstance(encoding, TableEncoding) else None
+    parts = ["windows.h"] * bool(circuit.stages[0].window) + ["circuit.h", "table_rows.h" if table else "byte_rows.h"]
     values: dict[str, Any] = {
         "name": checked_prefix(prefix),
         "NAME": prefix.upper(),
@@ -31,14 +32,12 @@ def c_files(
         "statistics": circuit.statistics(),
         "word_bits": word_bits,
         "slots": program.slots,
-        "index_type": "uint16_t" if program.slots <= 2**16 else "uint32_t",
+        "index_type": "uint16_t" if program.operands.element_size() == 2 else "uint32_t",
         "runs": program.runs.numpy(),
         "operands": program.operands.numpy(),
         "bias": program.bias.numpy(),
         "checksum": f"0x{circuit.fingerprint[:8]}",
-        "runtime": [
-            (OPS / "runtime" / part).read_text() for part in ("circuit.h", "table_rows.h" if table else "byte_rows.h")
-        ],
+        "runtime": [(OPS / "runtime" / part).read_text() for part in parts],
         "tests": _known_answers(circuit, test_vectors)
         if whole_number("test_vectors", test_vectors, 0, 2**16)
         else None,

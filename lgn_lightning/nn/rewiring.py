@@ -1,0 +1,62 @@
+"""The course of learned wiring over a run: search among new candidates, settle a few wires at a time, then fix them."""
+
+import torch
+from torch import nn
+
+from .freezing import Freezer
+from .learned_wires import LearnedWires
+
+_STEPS_PER_SEARCH, _REPLACED_SHARE = 200, 0.25
+_SEARCH_ENDS = 0.6  # of the span; over the rest, the wires are frozen
+_STEPS_PER_FREEZE = 20
+
+
+class Rewirer:
+    """Steers the learned wiring of a module. Call `step` after each optimiser step, and `finish` after the last.
+
+    What it does depends only on the step and on the weights, so a resumed run and every process do the same.
+
+    Args:
+        module: Any that holds layers with `wiring="learned"`.
+        steps: After so many, the wires are fixed.
+        start: The steps done so far, when resuming.
+        may_fix: Whether the wires' logits may then go without a gradient, which DDP does not allow.
+    """
+
+    def __init__(self, module: nn.Module, steps: float, start: int = 0, may_fix: bool = True) -> None:
+        self._wirings = [part for part in module.modules() if isinstance(part, LearnedWires)]
+        self._steps, self._may_fix, self._done = steps, may_fix, False
+        self._freezer = Freezer([wiring.logits for wiring in self._wirings])
+        self._freezer.thaw(keep=self._frozen_share(start))
+        self._fix_if_due(start)
+
+    def step(self, step: int) -> bool:
+        """Returns whether the wires that a pass reads have changed, so that a captured graph is stale."""
+        if self._done or not self._wirings:
+            return False
+        if step % _STEPS_PER_FREEZE == 0:
+            self._freezer.freeze(self._frozen_share(step))
+        searches = step % _STEPS_PER_SEARCH == 0 and step < _SEARCH_ENDS * self._steps
+        for wiring in self._wirings if searches else ():
+            generator = torch.Generator().manual_seed(step + int(wiring.candidates.sum()))
+            wiring.replace_weakest(_REPLACED_SHARE, generator)
+        return self._fix_if_due(step) or searches
+
+    def finish(self) -> None:
+        """Lets the wires learn again. None of them changes."""
+        self._freezer.thaw()
+        for wiring in self._wirings:
+            wiring.fix(False)
+
+    def _frozen_share(self, step: int) -> float:
+        if step >= self._steps:
+            return 1
+        return max(((step - step % _STEPS_PER_FREEZE) / self._steps - _SEARCH_ENDS) / (1 - _SEARCH_ENDS), 0)
+
+    def _fix_if_due(self, step: int) -> bool:
+        self._done = step >= self._steps
+        if self._done:
+            self._freezer.freeze(1)
+        for wiring in self._wirings:
+            wiring.fix(self._done and self._may_fix)
+        return self._done
