@@ -41,6 +41,7 @@ cuda-check: .venv/.ready
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks.training
+	.venv-bench/bin/python -m benchmarks.layers
 	.venv-bench/bin/python -m benchmarks.inference $(DATA_FLAG)
 
 papers: .venv/.ready

@@ -1,19 +1,50 @@
-"""Copies a saved model's card into model_cards/: `python -m benchmarks.cards MODEL FOLDER`."""
+"""Copies a saved model's card into model_cards/, and writes the index of that folder again."""
 
-import sys
+import argparse
+import re
 from pathlib import Path
 
+from huggingface_hub import ModelCard
+
 from lgn_lightning import LogicClassifier
-from lgn_lightning.hub.format import CARD, FIGURE
+from lgn_lightning.hub.format import CARD, CIRCUIT, FIGURE
 from lgn_lightning.hub.save import model_files
 
+from .measure import markdown
 
-def write_card(model: LogicClassifier, folder: Path) -> None:
+
+def write_card(model: LogicClassifier, folder: Path, with_circuit: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    files = model_files(model)
-    for name in (CARD, FIGURE):
-        (folder / name).write_bytes(files[name])
+    for name, content in model_files(model, inference_only=with_circuit).items():
+        if with_circuit or name in (CARD, FIGURE):
+            (folder / name).write_bytes(content)
+
+
+def write_index(root: Path) -> None:
+    rows = []
+    for path in root.glob(f"*/**/{CARD}"):
+        card, name = ModelCard.load(path), path.parent.relative_to(root).as_posix()
+        score = next(one for one in card.data.eval_results if one.metric_type == "accuracy")
+        gates = re.findall(r"Gates trained \| ([\d,]+)", card.text)[0]
+        loads = "yes" * (path.parent / CIRCUIT).exists()
+        rows.append((score.dataset_name, f"[`{name}`]({name})", f"{score.metric_value:.2%}", gates, loads))
+    rows.sort(key=lambda row: (row[0].lower(), -float(row[2][:-1]), row[1]))
+    (root / CARD).write_text(
+        "# Model cards\n\nBy data set, the best first. A `paper/` card is that of the first seed; "
+        "[the results](../docs/results.md) have the means.\nA folder with its circuit opens with `from_pretrained`.\n\n"
+        + markdown(["Data", "Recipe", "Test accuracy", "Gates", "With its circuit"], rows, text_columns=2)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.cards", description=__doc__)
+    parser.add_argument("model", help="a saved model's folder")
+    parser.add_argument("name", help="its recipe")
+    parser.add_argument("--with-circuit", action="store_true", help="keep an inference-only model beside the card")
+    options, root = parser.parse_args(), Path("model_cards")
+    write_card(LogicClassifier.from_pretrained(options.model), root / options.name, options.with_circuit)
+    write_index(root)
 
 
 if __name__ == "__main__":
-    write_card(LogicClassifier.from_pretrained(sys.argv[1]), Path(sys.argv[2]))
+    main()

@@ -23,7 +23,7 @@ from lgn_lightning.data import ArrayDataModule, Augment
 from lgn_lightning.recipe_book import read_recipe
 from lgn_lightning.training import quiet_lightning, trainer_defaults, with_length
 
-from . import inference, training
+from . import inference, layers, training
 from .measure import announce, seconds_per_call
 
 PARTS = ("parity", "sanitizer", "speed", "mnist")
@@ -77,6 +77,8 @@ def speed() -> None:
             )
     print("Bare loop, Trainer.fit, overhead:", *training.trainer_overhead(6, 64_000, 128, "cuda", "runs/bench"))
     training.footprints(128, "cuda", large=True)
+    if importlib.util.find_spec("torchlogix"):
+        layers.steps(128, "cuda")
 
 
 def mnist(file: Path) -> None:

@@ -17,10 +17,16 @@ COMPILE_SECONDS = 300
 def _simplified(circuit: Circuit) -> object:
     import torchlogix
 
-    layers = [torchlogix.layers.LogicDense(stage.inputs, stage.outputs) for stage in circuit.stages]
-    for layer, stage in zip(layers, circuit.stages, strict=True):
-        layer.weight.data = torch.eye(16)[torch.tensor(stage.gates).long()]
-        layer.connections.indices = torch.tensor(stage.wires).long()
+    # Its own tracing unrolls a convolution too. Padding reads a FALSE gate that ends the stage before.
+    layers, inputs = [], circuit.encoding.bits
+    for stage, following in zip(circuit.stages, [*circuit.stages[1:], None], strict=True):
+        gates, wires = stage.unrolled()
+        if following and following.window and any(following.window.padding):
+            gates, wires = np.append(gates, 0), np.pad(wires, [(0, 0), (0, 1)])
+        layers.append(torchlogix.layers.LogicDense(inputs, len(gates)))
+        layers[-1].weight.data = torch.eye(16)[torch.tensor(gates).long()]
+        layers[-1].connections.indices = torch.tensor(wires % inputs).long()
+        inputs = len(gates)
     network = torch.nn.Sequential(*layers, torchlogix.layers.GroupSum(len(circuit.classes)))
     theirs = torchlogix.Circuit.from_model(network, [circuit.encoding.bits])
     theirs.simplify()

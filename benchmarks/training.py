@@ -157,7 +157,7 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
     return f"{depth} × {width:,}", f"{1e3 * bare:.3g}", f"{1e3 * fit:.3g}", f"{fit / bare - 1:+.0%}"
 
 
-def _resident() -> int:
+def resident_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
@@ -166,12 +166,12 @@ def footprint(
 ) -> tuple[float, float]:
     """The peak megabytes that a network adds to a process that has trained a tiny one, and its seconds per step."""
     stepper(ours(2, 10), batch, device)()
-    before = _resident()
+    before = resident_bytes()
     step = stepper(
         ours(depth, width, LogicSequential, inputs, sampler=sampler), batch, device, bits=True, inputs=inputs
     )
     seconds = seconds_per_call({"": step}, 2)[""]
-    return (torch.cuda.max_memory_allocated() if device == "cuda" else _resident() - before) / 1e6, seconds
+    return (torch.cuda.max_memory_allocated() if device == "cuda" else resident_bytes() - before) / 1e6, seconds
 
 
 def footprints(batch: int, device: str, large: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lgn_lightning import LogicClassifier
 
-from ..cards import write_card
+from ..cards import write_card, write_index
 from ..measure import markdown
 from . import figures, timing
 from .experiments import EXPERIMENTS, METHODS, RESULT
@@ -139,5 +139,7 @@ def write_report(root: Path, publish: bool) -> Path:
                 # The wall-clock time of a run that shared the machine would mislead.
                 row.model.report["training"]["seconds"] = row.reports[0]["cpu_seconds"]
                 write_card(row.model, (Path() if publish else root) / "model_cards" / "paper" / name / row.method)
+    if publish:
+        write_index(Path("model_cards"))
     (folder / "results.md").write_text("\n".join(lines))
     return folder / "results.md"

@@ -1,4 +1,5 @@
 # Papers: CIFAR-10 at 3 thresholds, 4 × 128,000 gates
 extends: paper/cifar10-small
-model: {width: 128000, tau: 100}
-trainer: {max_steps: 8000}
+# Pairs of neighbouring pixels find edges, which is worth about 3 points here.
+model: {width: 128000, tau: 100, wiring: unique, lr: 0.03}
+trainer: {max_steps: 10000}

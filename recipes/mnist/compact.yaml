@@ -1,0 +1,14 @@
+# MNIST with one layer of 8,000 gates and learned wiring
+extends: mnist/base
+data:
+  batch_size: 256
+  augment: {rotate: 10, scale: 0.1, shear: 6, elastic: 0.8}
+model:
+  width: [8000]
+  wiring: learned
+  candidates: 24
+  tau: 5
+  init: gaussian
+  lr: 0.05
+  freeze: 0.3
+trainer: {max_steps: 60000, precision: bf16-mixed}
