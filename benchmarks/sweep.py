@@ -1,7 +1,10 @@
 """Training steps and inference on shapes that nothing was tuned to, beside eager torchlogix."""
 
+import multiprocessing
+import os
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -10,40 +13,44 @@ from lgn_lightning import Circuit
 from .measure import announce, markdown, seconds_per_call
 from .training import ours, peer, stepper
 
-# depth, width, batch
+# depth, width, batch, classes
 SHAPES = [
-    (3, 10, 100), (3, 250, 1), (3, 250, 4096), (30, 250, 257),
-    (3, 10_010, 1), (3, 10_010, 100), (3, 10_010, 257), (3, 10_010, 4096), (30, 10_010, 100),
-    (3, 1_000_000, 1), (3, 1_000_000, 32),
+    (3, 12, 100, 2), (3, 250, 1, 10), (3, 250, 4096, 2), (30, 250, 257, 10),
+    (3, 10_007, 1, 2), (3, 10_007, 100, 2), (3, 10_007, 100, 100), (3, 10_007, 257, 10), (3, 10_007, 4096, 10),
+    (30, 10_007, 100, 10), (3, 100_070, 100, 10), (3, 1_000_000, 1, 10), (3, 1_000_000, 32, 100),
 ]  # fmt: skip
+BUILDS = [("avx512", 1), ("avx2", 2), ("avx2", 1)]
+HEADER = ["Batch", "Classes", "torchlogix, ms a step", "Ours", "Speed-up", "`votes`, µs a batch"]
+
+
+def compare(depth: int, width: int, batch: int, classes: int) -> tuple[str, ...]:
+    # torchlogix refuses a layer too narrow to read all its inputs.
+    sizes: dict[str, Any] = {"inputs": min(784, 2 * width), "classes": classes}
+    network = ours(depth, width, **sizes)
+    calls: dict[str, Any] = {
+        "theirs": stepper(peer(depth, width, **sizes), batch, "cpu", **sizes),
+        "ours": stepper(network, batch, "cpu", **sizes),
+        "votes": partial(Circuit.from_module(network).votes, torch.rand(batch, sizes["inputs"]) < 0.5),
+    }
+    theirs, own, votes = seconds_per_call(calls, 1 if depth * width * batch > 10**7 else 5, burst=0.05).values()
+    times = f"{1e3 * theirs:,.1f}", f"{1e3 * own:,.2f}", f"{theirs / own:.1f}×", f"{1e6 * votes:,.0f}"
+    return f"{depth} × {width:,}", f"{batch:,}", str(classes), *times
+
+
+def under(capability: str, threads: int) -> tuple[str, ...]:
+    """Torch reads both settings when it starts, so this takes a new process."""
+    settings = {"ATEN_CPU_CAPABILITY": capability, "OMP_NUM_THREADS": str(threads)}
+    with mock.patch.dict(os.environ, settings), multiprocessing.get_context("spawn").Pool(1) as pool:
+        network, *cells = pool.apply(compare, (3, 10_007, 100, 2))
+    return f"{network}, {capability.upper()}, {threads} thread{'s' * (threads > 1)}", *cells
 
 
 def main() -> None:
     announce()
-    rows = []
-    for depth, width, batch in SHAPES:
-        # torchlogix refuses a layer too narrow to read all its inputs.
-        inputs = min(784, 2 * width)
-        network = ours(depth, width, inputs=inputs)
-        calls: dict[str, Any] = {
-            "theirs": stepper(peer(depth, width, inputs=inputs), batch, "cpu", inputs=inputs),
-            "ours": stepper(network, batch, "cpu", inputs=inputs),
-            "votes": partial(Circuit.from_module(network).votes, torch.rand(batch, inputs) < 0.5),
-        }
-        theirs, own, votes = seconds_per_call(
-            calls, rounds=1 if depth * width * batch > 10**7 else 3, burst=0.05
-        ).values()
-        rows.append(
-            (
-                f"{depth} × {width:,}",
-                f"{batch:,}",
-                f"{1e3 * theirs:,.1f}",
-                f"{1e3 * own:,.2f}",
-                f"{theirs / own:.1f}×",
-                f"{1e6 * votes:,.0f}",
-            )
-        )
-    print(markdown(["Network", "Batch", "torchlogix, ms a step", "Ours", "Speed-up", "`votes`, µs a batch"], rows))
+    rows = [compare(*shape) for shape in SHAPES]
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":
+        rows += [under(*build) for build in BUILDS]
+    print(markdown(["Network", *HEADER], rows))
 
 
 if __name__ == "__main__":

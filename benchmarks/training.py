@@ -7,6 +7,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -26,21 +27,23 @@ from .measure import announce, markdown, seconds_per_call
 INPUTS, CLASSES, TAU = 784, 10, 10
 
 
-def stack(layer: Callable[[int, int], nn.Module], depth: int, width: int, inputs: int = INPUTS) -> list[nn.Module]:
-    return [layer(width if index else inputs, width) for index in range(depth)]
+def stack(
+    layer: Callable[[int, int], nn.Module], depth: int, width: int, inputs: int = INPUTS, classes: int = CLASSES
+) -> list[nn.Module]:
+    return [layer(*pair) for pair in itertools.pairwise([inputs, *[width] * (depth - 1), width + -width % classes])]
 
 
-def ours(depth: int, width: int, container: Any = nn.Sequential, inputs: int = INPUTS, **options: Any) -> nn.Module:
-    return container(*stack(lambda a, b: LogicLayer(a, b, **options), depth, width, inputs), GroupSum(CLASSES, TAU))
+def ours(
+    depth: int, width: int, container: Any = nn.Sequential, inputs: int = INPUTS, classes: int = CLASSES, **options: Any
+) -> nn.Module:
+    return container(*stack(partial(LogicLayer, **options), depth, width, inputs, classes), GroupSum(classes, TAU))
 
 
-def peer(depth: int, width: int, device: str = "cpu", inputs: int = INPUTS) -> nn.Module:
+def peer(depth: int, width: int, device: str = "cpu", inputs: int = INPUTS, classes: int = CLASSES) -> nn.Module:
     from torchlogix import layers
 
-    return nn.Sequential(
-        *stack(lambda a, b: layers.LogicDense(a, b, device), depth, width, inputs),
-        layers.GroupSum(CLASSES, TAU, device=device),
-    )
+    dense = stack(partial(layers.LogicDense, device=device), depth, width, inputs, classes)
+    return nn.Sequential(*dense, layers.GroupSum(classes, TAU, device=device))
 
 
 class Twin(nn.Module):
@@ -65,12 +68,13 @@ def stepper(
     graph: bool = False,
     bfloat16: bool = False,
     inputs: int = INPUTS,
+    classes: int = CLASSES,
 ) -> Callable[[], None]:
     network.to(device)
     optimizer = torch.optim.Adam(parameter_groups(network), 0.01, fused=True)
     rows = torch.rand(16, batch, inputs, device=device) < 0.3
     batches = itertools.cycle(
-        zip(rows if bits else rows.float(), torch.randint(CLASSES, (16, batch), device=device), strict=True)
+        zip(rows if bits else rows.float(), torch.randint(classes, (16, batch), device=device), strict=True)
     )
     graphed = GraphedLoss(network, nn.functional.cross_entropy) if graph else None
 

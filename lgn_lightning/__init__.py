@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .nn import OrPool2d as OrPool2d
     from .nn import parameter_groups as parameter_groups
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Circuit": "circuit",

@@ -111,6 +111,7 @@ class LogicClassifier(Supervised):
             classes = architecture.as_module(self._given[-1]).classes
         if encoder is None and classes is not None and self._given:
             encoder = architecture.stated_inputs(self._given[0])
+        self.was_given_layers = bool(self._given)
         self._encoder_given = [encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)]
         self._classes_given = None if classes is None else checked_classes(classes)
         if self._encoder_given[0] and self._classes_given:

@@ -25,7 +25,8 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
     """A logic gate network for arrays and data frames, with missing values and categories as they are.
 
     Args:
-        depth, width, tau, tnorm, sampler, init, lr: As in `LogicClassifier`. Sizes left out follow from the data.
+        depth, width, tau, tnorm, sampler, init, lr, wiring, parametrisation: As in `LogicClassifier`. Sizes left out
+            follow from the data.
         max_steps: By default, from the number of rows.
         batch_size, bins, binning, categorical: As in `TableDataModule`.
         validation_fraction: Rows held back to pick the best weights. With 0, the last weights are taken. By default
@@ -55,9 +56,12 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         validation_fraction: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
+        wiring: str = "random",
+        parametrisation: str = "logits",
     ) -> None:
         self.depth, self.width, self.tau = depth, width, tau
         self.tnorm, self.sampler, self.init, self.lr = tnorm, sampler, init, lr
+        self.wiring, self.parametrisation = wiring, parametrisation
         self.max_steps, self.batch_size = max_steps, batch_size
         self.bins, self.binning, self.categorical = bins, binning, categorical
         self.validation_fraction, self.class_weight, self.random_state = validation_fraction, class_weight, random_state
@@ -101,7 +105,8 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(weights, dict):
             weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
         model_options = {
-            name: getattr(self, name) for name in ("depth", "width", "tau", "tnorm", "sampler", "init", "lr")
+            name: getattr(self, name)
+            for name in ("depth", "width", "tau", "tnorm", "sampler", "init", "lr", "wiring", "parametrisation")
         }
         exporter = Discretise()
         with torch.random.fork_rng([]), quiet_lightning():

@@ -62,6 +62,8 @@ def test_from_training_to_every_export(name, digits, lgn, tmp_path):
     explanation = circuit.explain()
     assert list(explanation.decision(images).votes.values()) == votes[0].tolist()
     assert explanation.dependence().any(1).all()
+    from_card = LogicClassifier(**model.report["recipe"]["model"], encoder=model.encoder, classes=model.classes)
+    assert from_card.describe()["layers"] == model.describe()["layers"]
     again = LogicClassifier.load_from_checkpoint(tmp_path / "last.ckpt", weights_only=True)
     assert again.describe() == model.describe()
     assert "of 5" in lgn(

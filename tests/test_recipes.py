@@ -31,6 +31,12 @@ def test_a_recipe_parses(name, lgn):
     assert summary(recipe_paths()[name])[0].isalpha()
 
 
+@pytest.mark.parametrize(("experiment", "steps"), [("mnist-small", 12_000), ("cifar10-small", 2000)])
+def test_a_baseline_may_have_a_length_of_its_own(experiment, steps):
+    with quiet_lightning():
+        assert ParseOnly("fit", Run(experiment, "mlp", 0).arguments(None)).config["trainer.max_steps"] == steps
+
+
 def test_every_experiment_and_method_has_its_recipe():
     assert {f"paper/{name}" for name in EXPERIMENTS} | {f"method/{name}" for name in METHODS} <= recipe_paths().keys()
 

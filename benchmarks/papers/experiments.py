@@ -16,6 +16,7 @@ class Experiment:
         files: The training and the test data inside a local data folder.
         published: Percent by method, in the order of METHODS. Where both papers have a figure, the higher.
         methods: Those to run by default.
+        resplits: Whether each seed draws its own test rows, where there is no fixed split.
     """
 
     title: str
@@ -23,6 +24,7 @@ class Experiment:
     files: tuple[str, ...]
     published: tuple[float | None, ...]
     methods: tuple[str, ...] = METHODS
+    resplits: bool = False
 
 
 _CIFAR = ("cifar10-5bit",)
@@ -40,7 +42,11 @@ EXPERIMENTS = {
         "Adult", 10, ("adult/adult.data", "adult/adult.test"), (84.87, 75.4, 82.62, 84.57, 84.59, 84.99, 84.9)
     ),
     "breast-cancer": Experiment(
-        "Breast Cancer", 10, ("breast-cancer/breast-cancer.data",), (75.57, 68.56, 70, 74.29, 70, 76, 75.31)
+        "Breast Cancer",
+        10,
+        ("breast-cancer/breast-cancer.data",),
+        (75.57, 68.56, 70, 74.29, 70, 76, 75.31),
+        resplits=True,
     ),
     "mnist-small": Experiment("MNIST small", 3, ("mnist",), (96.34, 94.52, 93.93, 95.55, 96.31, None, 97.92)),
     "cifar10-small": Experiment("CIFAR-10 small", 3, _CIFAR, (45.75, 45.45, 36.92, 41.14, 42.44, 47.11, 50.79)),
@@ -81,4 +87,4 @@ class Run:
         ]
         for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):
             words += [flag, str((data / file).resolve())] if data else []
-        return words
+        return words + ["--data.split_seed", str(self.seed)] * EXPERIMENTS[self.experiment].resplits

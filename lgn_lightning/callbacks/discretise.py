@@ -161,11 +161,14 @@ def _batches(trainer: Trainer, split: str) -> Any:
     return loader if isinstance(loader, torch.utils.data.DataLoader) else []
 
 
-def _provenance(trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
+def _provenance(trainer: Trainer, pl_module: Any) -> dict[str, Any]:
     """Chosen settings only, so that no path or token reaches a card."""
     settings = {"max_steps": trainer.global_step, "precision": trainer.precision, "devices": trainer.world_size}
     settings["accumulate_grad_batches"] = trainer.accumulate_grad_batches
     model = {name: value for name, value in pl_module.hparams.items() if value is not None}
+    if getattr(pl_module, "was_given_layers", False):
+        _, *layers, head = pl_module.describe()["layers"]
+        model |= {"layers": layers, "tau": head["tau"]}
     recipe = {"seed_everything": torch.initial_seed(), "model": model, "trainer": settings}
     data = trainer.datamodule  # type: ignore[attr-defined]
     if not isinstance(data, LogicDataModule):

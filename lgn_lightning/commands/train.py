@@ -49,7 +49,9 @@ def _expand_recipes(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
         if overlay.get("model_type", settings.get("model_type", "logic")) != settings.get("model_type", "logic"):
             settings.pop("model", None)
         settings = merge(settings, overlay)
-    # A recipe says how large its baseline is; only the overlay that asks for one uses that.
+        if overlay.get("model_type") == "mlp" and "max_steps" in settings.get("baseline", {}):
+            settings = merge(settings, {"trainer": {"max_steps": settings["baseline"].pop("max_steps")}})
+    # A recipe says how large its baseline is, and may say how long it trains; only the overlay that asks for one uses that.
     baseline = settings.pop("baseline", {})
     if settings.get("model_type") == "mlp":
         settings["model"] = merge(baseline, settings.get("model", {}))

@@ -122,6 +122,8 @@ class LogicConv2d(GateLayer):
         wires: [out_channels, leaves]: cells of the window, numbered as (channel, row, column).
     """
 
+    # One gate serves every position, so freezing it is a shock that the layers after it need time to absorb.
+    freezing_pace = 2.0
     wires: Tensor
 
     def __init__(

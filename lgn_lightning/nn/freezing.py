@@ -17,6 +17,19 @@ _THAWED_LEAD = (FIRM_LEAD, 20.0)
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
+class _Rows:
+    """The rows of one parameter, in an order that spreads evenly over the classes' groups."""
+
+    def __init__(self, weight: Tensor, shift: Callable[[Tensor, Tensor, bool], None], pace: float = 1.0) -> None:
+        self._weight, self._shift, self._pace = weight, shift, pace
+        self._order = (torch.arange(len(weight), dtype=torch.float64) * _GOLDEN_RATIO % 1).argsort().to(weight.device)
+
+    @torch.no_grad()
+    def shift(self, start: float, end: float, freeze: bool) -> None:
+        first, last = (round(share * self._pace * len(self._order)) for share in (start, end))
+        self._shift(self._weight, self._order[first:last], freeze)
+
+
 class Freezer:
     """Freezes the softmax layers of a module, or the rows of some logits.
 
@@ -24,33 +37,24 @@ class Freezer:
     """
 
     def __init__(self, module: nn.Module | Sequence[Tensor], weight_decay: bool = False) -> None:
-        self._leads_wear_off = weight_decay
-        self._parts: list[tuple[Tensor, Callable[[Tensor, Tensor, bool], None]]]
+        self._leads_wear_off, self._share = weight_decay, 0.0
         if isinstance(module, nn.Module):
             shifts = {"logits": _shift_lead, "truth_table": _shift_angles}
             layers = [layer for layer in gate_layers(module) if layer.sampler == "softmax"]
-            self._parts = [(layer.weight, shifts[layer.parametrisation]) for layer in layers]
+            self._parts = [_Rows(one.weight, shifts[one.parametrisation], one.freezing_pace) for one in layers]
         else:
-            self._parts = [(logits, _shift_lead) for logits in module if logits.shape[1] > 1]
-        # An order that spreads evenly over the classes' groups.
-        self._orders = [
-            (torch.arange(len(weight), dtype=torch.float64) * _GOLDEN_RATIO % 1).argsort().to(weight.device)
-            for weight, _ in self._parts
-        ]
-        self._share = 0.0
+            self._parts = [_Rows(logits, _shift_lead) for logits in module if logits.shape[1] > 1]
 
-    @torch.no_grad()
     def freeze(self, share: float) -> None:
-        """Raises the frozen share of each layer to this, from 0 to 1."""
-        for (weight, shift), order in zip(self._parts, self._orders, strict=True):
-            shift(weight, order[round(self._share * len(order)) : round(share * len(order))], True)
+        """Raises the frozen share of each layer to this, from 0 to 1, times the layer's `freezing_pace`."""
+        for part in self._parts:
+            part.shift(self._share, share, freeze=True)
         self._share = 0 if self._leads_wear_off else max(share, self._share)
 
-    @torch.no_grad()
     def thaw(self, keep: float = 0.0) -> None:
         """Lets all but the first share `keep` learn again. No choice changes."""
-        for (weight, shift), order in zip(self._parts, self._orders, strict=True):
-            shift(weight, order[round(keep * len(order)) :], False)
+        for part in self._parts:
+            part.shift(keep, 1, freeze=False)
         self._share = min(keep, self._share)
 
 

@@ -29,6 +29,7 @@ class GateLayer(nn.Module):
         beta_factor: What `AnnealBeta` multiplies that scale by.
     """
 
+    freezing_pace = 1.0
     table: Tensor
     discrete_table: Tensor
     beta_factor: Tensor

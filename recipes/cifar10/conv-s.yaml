@@ -15,9 +15,9 @@ model:
     - {type: LogicLayer, out_features: 40960}
     - {type: LogicLayer, out_features: 20480}
     - {type: LogicLayer, out_features: 10240}
-  tau: 20
+  tau: 28
   init: residual_a
   parametrisation: truth_table
-  lr: 0.04
+  lr: 0.025
   freeze: 0.5
-trainer: {max_steps: 14000, precision: bf16-mixed}
+trainer: {max_steps: 26000, precision: bf16-mixed}

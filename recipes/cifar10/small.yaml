@@ -1,13 +1,6 @@
 # CIFAR-10 with the papers' 48,000 gates and fixed wiring
-extends: cifar10/base
+extends: cifar10/medium
 data:
-  thresholds: 7
-  augment: {flip: true}
-model:
-  width: [16000, 16000, 16000]
-  wiring: unique
-  tau: 30
-  init: gaussian
-  lr: 0.03
-  freeze: 0.5
-trainer: {max_steps: 4000, precision: bf16-mixed}
+  augment: {shift: 0}
+model: {width: [24000, 24000], tau: 30}
+trainer: {max_steps: 20000}

@@ -1,4 +1,4 @@
-# MNIST with two layers of 8,000 gates and learned wiring
+# MNIST with one layer of 16,000 gates and learned wiring
 extends: mnist/compact
-model: {width: [8000, 8000], candidates: 16, tau: 7}
-trainer: {max_steps: 50000}
+model: {width: [16000], candidates: 16, tau: 10}
+trainer: {max_steps: 48000}
