@@ -107,7 +107,15 @@ def compare(depth: int, width: int, batch: int, device: str, with_peer: bool) ->
     calls["product, gumbel, packed"] = stepper(
         ours(depth, width, LogicSequential, sampler="gumbel"), batch, device, bits=True, graph=gpu
     )
-    calls["product, softmax, bfloat16"] = stepper(ours(depth, width), batch, device, graph=gpu, bfloat16=True)
+    calls["product, softmax, `LogicSequential`"] = stepper(
+        ours(depth, width, LogicSequential), batch, device, graph=gpu
+    )
+    calls["the same in bfloat16"] = stepper(
+        ours(depth, width, LogicSequential), batch, device, graph=gpu, bfloat16=True
+    )
+    calls["the same with four-parameter gates"] = stepper(
+        ours(depth, width, LogicSequential, parametrisation="truth_table"), batch, device, graph=gpu, bfloat16=True
+    )
     if gpu:
         calls["product, softmax, no CUDA graph"] = stepper(ours(depth, width), batch, device)
     times = seconds_per_call(calls)
@@ -143,7 +151,8 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
         batch_size=batch,
     )
     turns = _BareLoopInTurns(
-        stepper(ours(depth, width), batch, device, graph=device == "cuda"), stretch=100 if width < 20_000 else 20
+        stepper(ours(depth, width, LogicSequential), batch, device, graph=device == "cuda"),
+        stretch=100 if width < 20_000 else 20,
     )
     with quiet_lightning():
         settings: dict[str, Any] = {

@@ -125,6 +125,11 @@ struct Gradients {
   void* x;              // null where it is not needed
   float* coefficients;  // or a blend's weights
   float x_factor;
+  uint32_t gates_per_row = 1;  // of y. Under a GroupSum, the gates of a group all get the same gradient
+
+  LGN_INLINE int64_t row_of_gate(int64_t gate) const {
+    return gates_per_row > 1 ? uint32_t(gate) / gates_per_row : gate;
+  }
 };
 
 struct Groups {

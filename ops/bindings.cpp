@@ -132,8 +132,11 @@ std::tuple<Tensor, Tensor> dense_backward_op(Tensor grad, Tensor x, Tensor coeff
   const ScalarType type = layer.storage == Storage::kPacked ? ScalarType::Float : x.scalar_type();
   Tensor grad_x = allocate_rows(x, need_x ? layer.inputs : 0, layer.batch, type);
   Tensor grad_coefficients = allocate(x, {layer.gates, layer.terms}, ScalarType::Float);
-  const Gradients gradients = {rows_of(grad, "grad", type, layer.gates, layer.batch, layer.device),
-                               need_x ? out<void>(grad_x) : nullptr, out<float>(grad_coefficients), float(x_factor)};
+  const int64_t rows = grad.size(0);
+  STD_TORCH_CHECK(rows > 0 && layer.gates % rows == 0, "the gradient's rows must divide the gates");
+  const Gradients gradients = {rows_of(grad, "grad", type, rows, layer.batch, layer.device),
+                               need_x ? out<void>(grad_x) : nullptr, out<float>(grad_coefficients), float(x_factor),
+                               uint32_t(layer.gates / rows)};
   if (layer.batch)
     dense_backward(x, layer, gradients);
   else

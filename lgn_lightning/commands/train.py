@@ -51,7 +51,7 @@ def _expand_recipes(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
         settings = merge(settings, overlay)
         if overlay.get("model_type") == "mlp" and "max_steps" in settings.get("baseline", {}):
             settings = merge(settings, {"trainer": {"max_steps": settings["baseline"].pop("max_steps")}})
-    # A recipe says how large its baseline is, and may say how long it trains; only the overlay that asks for one uses that.
+    # A recipe describes its baseline, for the overlay that asks for one.
     baseline = settings.pop("baseline", {})
     if settings.get("model_type") == "mlp":
         settings["model"] = merge(baseline, settings.get("model", {}))

@@ -85,12 +85,12 @@ def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float) -> Tenso
     return dense(x, choose(choice), wires, grad_factor)
 
 
-def packed_stack(bits: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int, scale: float) -> Tensor:
-    """Sampled layers on bool input, then `group_sum`. Only bits are kept for the backward pass."""
-    if all(_is_fused(choice) for choice, _, _ in layers):
+def stack(x: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int, scale: float) -> Tensor:
+    """Layers, then `group_sum`. Bool input needs sampled layers, and then only bits are kept for the backward pass."""
+    if x.dtype in (torch.bool, *_FUSED_TYPES) and all(_is_fused(choice) for choice, _, _ in layers):
         tensors = [tensor for choice, wires, _ in layers for tensor in (wires, *choice)]
-        return _Layers.apply(bits, tuple(factor for _, _, factor in layers), (groups, scale), *tensors)
-    x = bits.to(layers[0][0].logits.dtype)
+        return _Layers.apply(x, tuple(factor for _, _, factor in layers), (groups, scale), *tensors)
+    x = x.to(layers[0][0].logits.dtype) if x.dtype == torch.bool else x
     for arguments in layers:
         x = layer(x, *arguments)
     return group_sum(x, groups, scale)
@@ -103,8 +103,8 @@ def _is_fused(choice: Choice) -> bool:
 class _Layers(torch.autograd.Function):
     """Layers as one node of the graph, each given as its wires and its `Choice`.
 
-    That halves a layer's Python overhead. With a `head`, the activations are packed bits, on which autograd could not
-    carry a gradient from node to node.
+    That halves a layer's Python overhead. Bool input becomes packed bits, on which autograd could not carry a gradient
+    from node to node. A `head` hands the last layer one row of gradient per class, and not one per gate.
     """
 
     @staticmethod
@@ -112,21 +112,21 @@ class _Layers(torch.autograd.Function):
         ctx: Any, x: Tensor, factors: tuple[float, ...], head: tuple[int, float] | None, *tensors: Any
     ) -> Tensor:
         batch, saved = x.shape[1], []
-        x = ops.pack(x) if head else x
+        x = ops.pack(x) if x.dtype == torch.bool else x
         for index in range(len(factors)):
             wires, *choice = tensors[6 * index : 6 * index + 6]
             coefficients = ops.choose(*choice)
             saved += [x, coefficients, wires, *choice]
             x = ops.dense(x, batch, coefficients, wires, 1.0, False)
         ctx.save_for_backward(*saved)
-        ctx.factors, ctx.head = factors, (x.shape[0] // head[0], head[1]) if head else None
+        ctx.factors, ctx.head = factors, (head[1], x.dtype == torch.bfloat16) if head else None
         return ops.group_sum(x, batch, *head) if head else x
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         refuse_second_derivative()
         saved, gradients = ctx.saved_tensors, []  # type: ignore[var-annotated]
-        grad = ops.group_sum_backward(grad, *ctx.head, False) if ctx.head else grad
+        grad = ops.group_sum_backward(grad, 1, *ctx.head) if ctx.head else grad
         for index in reversed(range(len(ctx.factors))):
             x, coefficients, wires, *choice = saved[8 * index : 8 * index + 8]
             need_x = index > 0 or ctx.needs_input_grad[0]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..circuit.stage import check_groups
 from ..kernels import functional
-from .activations import check_input, to_feature_major, with_leading_shape
+from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .group_sum import GroupSum
@@ -16,19 +16,18 @@ from .group_sum import GroupSum
 class LogicSequential(nn.Sequential):
     """Computes what `torch.nn.Sequential` does, faster and in less memory.
 
-    Where bool input reaches a run of gumbel `LogicLayer`s that ends in the `GroupSum`, every activation is 0 or 1.
-    The run is then one function on packed bits, and forward hooks on its layers do not fire.
-
-    A `LogicConv2d` does the work of an `OrPool2d` that follows it, so its hooks see the pooled values.
+    A `LogicConv2d` does the work of an `OrPool2d` that follows it. The `LogicLayer`s with fixed wires that lead up to
+    the `GroupSum` train as one function. If they all sample their gates and get bool input, every activation is 0 or
+    1, and is kept as a bit. A layer with a hook of its own runs by itself, so that the hook fires.
     """
 
     def forward(self, x: Tensor) -> Tensor:
         left = list(self)
         while left:
-            if isinstance(x, Tensor) and x.dtype == torch.bool and _packs(left):
-                return _run_packed(x, left[:-1], left[-1])
+            if _is_stack(left):
+                return _run_stack(x, left[:-1], left[-1])
             module = left.pop(0)
-            pools = type(module) is LogicConv2d and len(left) > 0 and type(left[0]) is OrPool2d
+            pools = _is_plain(module, LogicConv2d) and len(left) > 0 and _is_plain(left[0], OrPool2d)
             x = module(x, left.pop(0)) if pools else module(x)
         return x
 
@@ -36,16 +35,19 @@ class LogicSequential(nn.Sequential):
         return list(self)
 
 
-def _packs(modules: list[nn.Module]) -> bool:
-    *layers, head = modules
-    stochastic = all(
-        type(layer) is LogicLayer and layer.sampler == "gumbel" and layer.training and not layer.learned_wires
-        for layer in layers
+def _is_plain(module: nn.Module, kind: type) -> bool:
+    return type(module) is kind and not (
+        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
-    return len(layers) > 0 and stochastic and type(head) is GroupSum
 
 
-def _run_packed(x: Tensor, layers: list[Any], head: Any) -> Tensor:
+def _is_stack(modules: list[nn.Module]) -> bool:
+    *layers, head = modules
+    fixed = all(_is_plain(layer, LogicLayer) and layer.training and not layer.learned_wires for layer in layers)
+    return len(layers) > 0 and fixed and _is_plain(head, GroupSum)
+
+
+def _run_stack(x: Tensor, layers: list[Any], head: Any) -> Tensor:
     check_input(layers[0], x, layers[0].in_features)
     width = x.shape[-1]
     for layer in layers:
@@ -53,6 +55,7 @@ def _run_packed(x: Tensor, layers: list[Any], head: Any) -> Tensor:
             raise ValueError(f"LogicLayer takes [..., {layer.in_features}]; the layer before it gives {width}")
         width = layer.out_features
     check_groups(width, head.classes)
+    packs = x.dtype == torch.bool and all(layer.sampler == "gumbel" for layer in layers)
+    rows = to_feature_major(x, torch.bool if packs else activation_type(x, layers[0].weight.dtype))
     parts = [(layer.choice(), layer.wires, layer.grad_factor) for layer in layers]
-    scores = functional.packed_stack(to_feature_major(x, torch.bool), parts, head.classes, 1 / head.tau)
-    return with_leading_shape(scores, x)
+    return with_leading_shape(functional.stack(rows, parts, head.classes, 1 / head.tau), x)

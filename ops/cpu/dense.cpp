@@ -63,11 +63,12 @@ void backward_to_coefficients(const Dense& layer, const Gradients& gradients) {
   in_parallel(layer.gates, 16 + layer.batch, [=](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const GateWires soon = layer.route.wires[std::min(index + kAhead, end - 1)];
-      x.prefetch(soon.a), x.prefetch(soon.b), grad_y.prefetch(index + kAhead);
+      x.prefetch(soon.a), x.prefetch(soon.b), grad_y.prefetch(gradients.row_of_gate(index + kAhead));
+      const auto* grad = grad_y[gradients.row_of_gate(index)];
       const auto *a = x[layer.route.wires[index].a], *b = x[layer.route.wires[index].b];
       V moments[Basis::kMoments] = {};
       along_row<V>(layer.batch, [&](int64_t at, int64_t, auto fresh) {
-        Basis::add_moments(moments, fresh(load<V>(grad_y[index], at)), load<V>(a, at), load<V>(b, at));
+        Basis::add_moments(moments, fresh(load<V>(grad, at)), load<V>(a, at), load<V>(b, at));
       });
       finish_moments<Basis>(moments, 0, gradients.coefficients + index * Basis::kTerms);
     }
@@ -100,12 +101,13 @@ __attribute__((noinline)) void gather(const Dense layer, const Gradients gradien
 
     for (; u < stop; ++u) {
       const Use use = route.uses[u], soon = route.uses[std::min(u + 2 * kAhead, 2 * layer.gates - 1)];
-      grad_y.prefetch(soon.gate_and_side >> 1), x.prefetch(soon.other_input);
+      if (gradients.gates_per_row == 1) grad_y.prefetch(soon.gate_and_side >> 1);
+      x.prefetch(soon.other_input);
       __builtin_prefetch(layer.coefficients + int64_t(soon.gate_and_side >> 1) * Basis::kTerms);
       const int side = use.gate_and_side & 1;
       const Gate<Basis> gate(layer.coefficients, use.gate_and_side >> 1, side);
       const Element* other = x[use.other_input];
-      const auto* grad = grad_y[use.gate_and_side >> 1];
+      const auto* grad = grad_y[gradients.row_of_gate(use.gate_and_side >> 1)];
       if (use.visit < 0) {
         along_row<V>(layer.batch, [&](int64_t at, int64_t k, auto) {
           sum[k] += load<V>(grad, at) * Basis::slopes(gate.c, load<V>(own, at), load<V>(other, at)).a;

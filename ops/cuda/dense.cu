@@ -38,7 +38,7 @@ __device__ __forceinline__ void sum_moments(const Dense& layer, const Gradients&
                                             int64_t own, int64_t other) {
   float moments[Basis::kMoments] = {};
   for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
-    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gate, layer.batch), at);
+    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(gate), layer.batch), at);
     const Samples<Count> a(row_of<Element>(layer.x, own, layer.batch), at),
         b(row_of<Element>(layer.x, other, layer.batch), at);
     LGN_UNROLL
@@ -70,7 +70,8 @@ __global__ void backward_kernel(const Dense layer, const Gradients gradients) {
     for (int u = visit.first_use; u < end; ++u) {
       const Use use = layer.route.uses[u];
       const Gate<Basis> gate(layer.coefficients, use.gate_and_side >> 1, use.gate_and_side & 1);
-      const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, use.gate_and_side >> 1, layer.batch), at);
+      const Samples<Count> grad(
+          row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(use.gate_and_side >> 1), layer.batch), at);
       const Samples<Count> other(row_of<Element>(layer.x, use.other_input, layer.batch), at);
       LGN_UNROLL
       for (int i = 0; i < Count; ++i)

@@ -1,6 +1,7 @@
 """Each fused kernel against its twin in float64, on every device at hand."""
 
 import copy
+from itertools import pairwise
 
 import pytest
 import torch
@@ -227,6 +228,21 @@ def test_packed_stack(tnorm, batch, device):
     for ours, theirs in zip(*results, strict=True):
         # The gradient of β is a sum that mostly cancels, so its error goes with the batch and not with its size.
         assert_near(ours, theirs, FLOAT32, 64 if ours.ndim else 8 * batch / theirs.abs().clamp(min=1e-3))
+
+
+@pytest.mark.parametrize("widths", [[21, 36], [21, 50, 50, 36]])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("batch", [3, 100])
+def test_a_stack_equals_its_layers_unless_a_hook_wants_them_apart(widths, dtype, batch, device):
+    network = LogicSequential(*(LogicLayer(*pair) for pair in pairwise(widths)), GroupSum(4, 2)).to(device)
+    x, results, seen = torch.rand(batch, 21).to(device, dtype).requires_grad_(), [], []
+    for _ in range(2):
+        scores = network(x)
+        results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), [x, *network.parameters()])])
+        network[-1].register_forward_hook(lambda module, inputs, output: seen.append(inputs[0].shape))
+    assert ["_Layers" in type(result[0].grad_fn).__name__ for result in results] == [True, False]
+    assert seen == [(batch, 36)]
+    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("tnorm", TNORMS)
