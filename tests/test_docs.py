@@ -22,6 +22,7 @@ def test_snippets_run(page, table_run, lgn, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(table_run, "runs/people")
     shutil.copy(table_run / "people.csv", ".")
+    Path("model_cards").symlink_to(ROOT / "model_cards")
     for index in range(20):
         Path(f"pictures/{index % 2}").mkdir(parents=True, exist_ok=True)
         Image.new("L", (8, 8), 200 * (index % 2)).save(f"pictures/{index % 2}/{index}.png")

@@ -56,7 +56,16 @@ def test_a_method_trains_on_made_up_monks(method, lgn, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [["mnist/fast"], ["paper/mnist-small", "--config", "paper/grey"], ["paper/cifar10-small"]], ids=str
+    "flags",
+    [
+        ["mnist/fast"],
+        ["paper/mnist-small", "--config", "paper/grey"],
+        ["paper/cifar10-small"],
+        ["mnist/compact"],
+        ["mnist/conv-s"],
+        ["cifar10/conv-s"],
+    ],
+    ids=str,
 )
 def test_an_image_recipe_trains_on_made_up_pictures(flags, lgn, tmp_path):
     for index in range(24):

@@ -22,7 +22,7 @@ from .netlist import Netlist, simplify
 from .schedule import compile_program
 from .stage import MOST_GATES, Stage, check_groups
 from .statistics import Statistics, measure
-from .windows import compile_loops
+from .windows import compile_loops, runs_as_loop
 
 if TYPE_CHECKING:
     from .explain import Explanation
@@ -108,7 +108,7 @@ class Circuit:
         device = device or torch.device("cpu")
         if device not in self._programs:
             # A GPU wants long runs of independent gates, so there the convolutions are unrolled.
-            if device.type == "cpu" and self.stages[0].window:
+            if device.type == "cpu" and runs_as_loop(self.stages[0]):
                 self._programs[device] = compile_loops(self.stages, len(self.classes))
             else:
                 self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)

@@ -17,6 +17,7 @@ from .netlist import simplify
 from .schedule import Code, compile_outputs, compile_votes
 from .stage import Stage, Window
 
+_SMALL_PADDING = 16
 _MOST_REPEATS = 4  # of a table within one patch: a 2 × 2 pool joins its convolution
 
 
@@ -58,9 +59,14 @@ class _Loop:
         return Code(runs, np.concatenate(operands), own + self.code.slots)
 
 
+def runs_as_loop(stage: Stage) -> bool:
+    """A patch gets a slot for each of its cells, so a window that is nearly all padding is better unrolled."""
+    return stage.window is not None and max(stage.window.padding) <= max(*stage.window.shape[1:], _SMALL_PADDING)
+
+
 def compile_loops(stages: Sequence[Stage], classes: int) -> Program:
     """The stages with a window at the start of a circuit run as loops. Any later ones are unrolled."""
-    sliding = list(takewhile(lambda stage: stage.window, stages))
+    sliding = list(takewhile(runs_as_loop, stages))
     width = sliding[-1].outputs
     wires_only = Stage(width, np.full(width, A), np.tile(np.arange(width), (2, 1)))
     head = simplify(stages[len(sliding) :] or [wires_only], classes)

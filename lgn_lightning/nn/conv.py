@@ -21,7 +21,7 @@ from .wiring import tree_wires
 Pair = int | Sequence[int]
 Shape = tuple[int, int, int]
 
-MOST_DEPTH, MOST_POOL_SIZE = 4, 16
+MOST_DEPTH, MOST_POOL_SIZE, MOST_PADDING = 4, 16, 256
 
 
 def _pair(name: str, value: Any, least: int = 1, most: int = 2**16) -> tuple[int, int]:
@@ -113,7 +113,7 @@ class LogicConv2d(GateLayer):
         kernel_size: The window: one number, or rows and columns, as for the stride and the padding.
         depth: A tree has 2 ** depth leaves and one gate fewer. From 1 to 4.
         stride: The window's step.
-        padding: Zeros on each side.
+        padding: Zeros on each side, up to 256.
         groups: Splits the channels and the kernels into groups that do not mix.
         channels_per_kernel: How many channels of its group a kernel reads.
 
@@ -145,7 +145,12 @@ class LogicConv2d(GateLayer):
         if not isinstance(in_shape, Sequence) or len(in_shape) != 3:
             raise ValueError(f"in_shape is (channels, height, width); got {in_shape!r}")
         shape: Any = tuple(in_shape)
-        window = Window(shape, _pair("kernel_size", kernel_size), _pair("stride", stride), _pair("padding", padding, 0))
+        window = Window(
+            shape,
+            _pair("kernel_size", kernel_size),
+            _pair("stride", stride),
+            _pair("padding", padding, 0, MOST_PADDING),
+        )
         kernels, depth = whole_number("out_channels", out_channels), whole_number("depth", depth, most=MOST_DEPTH)
         whole_number("the number of cells in the window", window.cells)
         whole_number("the gates at all positions", kernels * (2**depth - 1) * math.prod(window.grid), most=MOST_GATES)

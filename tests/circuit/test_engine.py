@@ -8,7 +8,7 @@ import torch
 from support import all_inputs, naive_votes, random_circuit, random_sliding_circuit
 
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicLayer
-from lgn_lightning.circuit import Stage
+from lgn_lightning.circuit import Stage, Window
 from lgn_lightning.circuit.encodings import ImageEncoding
 from lgn_lightning.circuit.schedule import compile_program
 from lgn_lightning.kernels import engine
@@ -103,6 +103,13 @@ def test_windows_repeat_their_tables_like_unfold(seed, device):
     assert circuit.votes(bits.to(device)).tolist() == expected
     for program in (circuit.program(), compile_program(circuit.netlist)):
         assert engine.infer_twin(program, bits.byte(), torch.zeros(1, dtype=torch.uint8))[0].tolist() == expected
+
+
+def test_a_vast_window_over_a_tiny_image_takes_no_memory():
+    window = Window((1, 1, 1), (20_001, 20_001), padding=(10_000, 10_000))
+    circuit = Circuit([Stage(1, [7], [[window.cells // 2], [0]], window)], 1)
+    assert circuit.votes(all_inputs(1)).tolist() == [[0], [1]]
+    assert circuit.statistics().workspace_bytes < 10
 
 
 def test_from_module_equals_eval(device):

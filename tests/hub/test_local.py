@@ -16,12 +16,14 @@ from huggingface_hub import ModelCard
 from safetensors import safe_open
 from support import AWKWARD_NAMES, needs, people, shell
 
+from benchmarks.cards import write_card
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicClassifier, LogicLayer, load_circuit
 from lgn_lightning.circuit import Stage, Window
 from lgn_lightning.hub import atomic
 from lgn_lightning.hub.format import ModelFileError, circuit_bytes
 
-FIXTURES = Path(__file__).parent / "format-1"
+FIXTURES = Path(__file__).parent
+CARDS = FIXTURES.parents[1] / "model_cards"
 
 
 def image_model(classes=("cat", "dog", "eel")):
@@ -64,8 +66,8 @@ def test_a_window_survives_the_circuit_file(tmp_path):
     assert load_circuit(tmp_path).stages[0].window == circuit.stages[0].window
 
 
-@pytest.mark.parametrize("name", ["images", "table"])
-def test_models_of_format_1_open_whole(name):
+@pytest.mark.parametrize("name", ["format-1/images", "format-1/table", "format-2/layers"])
+def test_models_of_each_format_open_whole(name):
     expected = json.loads((FIXTURES / name / "expected.json").read_text())
     model = LogicClassifier.from_pretrained(FIXTURES / name)
     for version in (model, load_circuit(FIXTURES / name)):
@@ -75,11 +77,51 @@ def test_models_of_format_1_open_whole(name):
 
 
 def test_a_checkpoint_of_format_1_opens_and_resumes(lgn, tmp_path):
-    model = LogicClassifier.load_from_checkpoint(FIXTURES / "last.ckpt", weights_only=True)
+    model = LogicClassifier.load_from_checkpoint(FIXTURES / "format-1/last.ckpt", weights_only=True)
     assert model.classes == ["no", "yes"]
     people().to_csv(tmp_path / "people.csv", index=False)
-    flags = ["--data.path", tmp_path / "people.csv", "--ckpt_path", FIXTURES / "last.ckpt", "--trainer.max_steps", 60]
-    assert "of 60" in lgn("fit", "--config", FIXTURES / "table.yaml", *flags, "--out", tmp_path)
+    flags = [
+        "--data.path",
+        tmp_path / "people.csv",
+        "--ckpt_path",
+        FIXTURES / "format-1/last.ckpt",
+        "--trainer.max_steps",
+        60,
+    ]
+    assert "of 60" in lgn("fit", "--config", FIXTURES / "format-1/table.yaml", *flags, "--out", tmp_path)
+
+
+def test_a_checkpoint_of_format_2_opens_and_resumes(lgn, tmp_path):
+    checkpoint = FIXTURES / "format-2/last.ckpt"
+    model = LogicClassifier.load_from_checkpoint(checkpoint, weights_only=True)
+    torch.testing.assert_close(model.state_dict(), torch.load(checkpoint)["state_dict"])
+    flags = ["--ckpt_path", checkpoint, "--trainer.max_steps", 60, "--out", tmp_path]
+    assert "of 60" in lgn("fit", "--config", FIXTURES / "format-2/digits.yaml", *flags)
+
+
+def test_the_models_beside_the_cards_are_small_and_earned_their_scores():
+    folders = [path.parent for path in CARDS.rglob("circuit.safetensors")]
+    assert len(folders) == 3
+    assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) < 1e6
+    for folder in folders:
+        model = LogicClassifier.from_pretrained(folder)
+        assert model.report["fingerprint"] == model.to_circuit().fingerprint
+        assert f"| {model.report['test']['accuracy']:.2%} |" in (CARDS / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda layers: layers[1].update(out_features=10**8) or layers[2].update(in_features=10**8), "fewer gates"),
+        (lambda layers: layers[1].update(out_features=30) or layers[2].update(in_features=30), "do not fit"),
+        (lambda layers: layers[3].update(tau=9), "not the circuit"),
+    ],
+)
+def test_an_inference_only_model_must_match_its_config(change, message, tmp_path):
+    write_card(image_model(), tmp_path, with_circuit=True)
+    edit_config(lambda config: config["layers"][1].update(wiring="random") or change(config["layers"]))(tmp_path)
+    with pytest.raises(ModelFileError, match=message):
+        LogicClassifier.from_pretrained(tmp_path)
 
 
 def edit_config(change):
