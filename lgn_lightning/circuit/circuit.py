@@ -17,12 +17,12 @@ from ..checks import positive_number, whole_number
 from ..kernels import engine
 from .encodings import BitEncoding, Encoding
 from .encodings.base import cuts_tensor
+from .loops import compile_loops, runs_as_loop
 from .lowering import lower
 from .netlist import Netlist, simplify
 from .schedule import compile_program
 from .stage import MOST_GATES, Stage, check_groups
 from .statistics import Statistics, measure
-from .windows import compile_loops, runs_as_loop
 
 if TYPE_CHECKING:
     from .explain import Explanation
@@ -104,18 +104,19 @@ class Circuit:
         return simplify(self.stages, len(self.classes))
 
     def program(self, device: torch.device | None = None) -> engine.Program:
-        """The instructions that the engine runs on a device. The exported C holds those of the CPU."""
+        """The instructions that the engine runs on a device."""
         device = device or torch.device("cpu")
         if device not in self._programs:
-            # A GPU wants long runs of independent gates, so there the convolutions are unrolled.
-            if device.type == "cpu" and runs_as_loop(self.stages[0]):
-                self._programs[device] = compile_loops(self.stages, len(self.classes))
-            else:
-                self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)
+            self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)
         return self._programs[device]
 
+    @cached_property
+    def c_program(self) -> engine.Program:
+        """Those of the exported C. They are the CPU's, but for convolutions: loops are smaller, and a little slower."""
+        return compile_loops(self.stages, len(self.classes)) if runs_as_loop(self.stages[0]) else self.program()
+
     def statistics(self) -> Statistics:
-        return measure(self.stages, self.netlist, self.program())
+        return measure(self.stages, self.netlist, self.c_program)
 
     def votes(self, bits: Any) -> Tensor:
         """Int32 [N, classes] for encoded input: bool [N, inputs], or grey values that count as `x > 0.5`."""

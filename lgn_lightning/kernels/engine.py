@@ -1,8 +1,6 @@
 """Runs a compiled circuit: the bit-sliced kernel, or its twin. `ops/runtime/circuit.h` defines the program."""
 
-from copy import copy
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Self
 
 import torch
@@ -10,7 +8,7 @@ from torch import Tensor
 
 from .build import library
 
-COUNT, COUNT_INVERTED, CLOSE, WINDOW = 24, 25, 26, 27
+COUNT, COUNT_INVERTED, CLOSE = 24, 25, 26
 _TWIN_BYTES = 2**26
 
 
@@ -46,57 +44,22 @@ def _run_twin(program: Program, bits: Tensor) -> Tensor:
     slots = bits.new_empty(program.slots, bits.shape[1])
     slots[: len(bits)] = bits
     votes = program.bias.repeat(bits.shape[1], 1)
-    operands, runs, current = _Operands(program.operands), iter(program.runs.tolist()), 0
-    for code, count in runs:
-        if code == WINDOW:
-            operands = _run_window(list(islice(runs, count)), operands, slots)
-        elif code == CLOSE:
+    operands, current = program.operands.long(), 0
+    for code, count in program.runs.tolist():
+        width = 1 if code >= COUNT else 3 if code < 4 else 4
+        at, operands = operands[: count * width].view(count, width).t(), operands[count * width :]
+        if code == CLOSE:
             current += 1
         elif code >= COUNT:
-            votes[:, current] += (slots[operands.take(count)] ^ (code == COUNT_INVERTED)).sum(0)
+            votes[:, current] += (slots[at[0]] ^ (code == COUNT_INVERTED)).sum(0)
         else:
-            _run_gates(code, count, operands, slots)
+            outer, inner = divmod(code, 4)
+            value = _combine(inner, slots[at[0]], slots[at[1]])
+            if outer:
+                c = slots[at[2]]
+                value = c & ~value if outer == 3 else _combine(outer - 1 - (outer > 3), value, c)
+            slots[at[-1]] = value
     return votes
-
-
-class _Operands:
-    def __init__(self, operands: Tensor) -> None:
-        self._left = operands.long()
-
-    def take(self, count: int) -> Tensor:
-        taken, self._left = self._left[:count], self._left[count:]
-        return taken
-
-    def columns(self, count: int, width: int) -> Tensor:
-        return self.take(count * width).view(count, width).t()
-
-
-def _run_gates(code: int, count: int, operands: _Operands, slots: Tensor) -> None:
-    outer, inner = divmod(code, 4)
-    at = operands.columns(count, 4 if outer else 3)
-    value = _combine(inner, slots[at[0]], slots[at[1]])
-    if outer:
-        c = slots[at[2]]
-        value = c & ~value if outer == 3 else _combine(outer - 1 - (outer > 3), value, c)
-    slots[at[-1]] = value
-
-
-def _run_window(runs: list[list[int]], operands: _Operands, slots: Tensor) -> _Operands:
-    """Returns the operands that follow. `ops/runtime/windows.h` defines a window's own."""
-    height, width, rows, columns, down, across, above, before, first, taps = operands.take(10).tolist()
-    own, start = slots[first:], operands
-    for position in range(rows * columns):
-        operands = copy(start)
-        for _ in range(taps):
-            dy, dx, count = operands.take(3).tolist()
-            y, x = position // columns * down + dy - above, position % columns * across + dx - before
-            channels, targets = operands.columns(count, 2)
-            own[targets] = slots[channels + y * width + x] if 0 <= y < height and 0 <= x < width else False
-        sources, kinds, channels = operands.columns(int(operands.take(1)), 3)
-        for code, count in runs:
-            _run_gates(code, count, operands, own)
-        slots[channels + position] = own[sources] & (kinds[:, None] < 2) ^ (kinds[:, None] % 2 == 1)
-    return operands
 
 
 def _combine(inner: int, a: Tensor, b: Tensor) -> Tensor:

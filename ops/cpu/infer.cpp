@@ -2,7 +2,6 @@
 #include <atomic>
 
 #include "../backend.h"
-#include "../runtime/windows.h"
 #include "threads.h"
 
 #if defined(__AVX512BW__)

@@ -1,4 +1,4 @@
-/* Convolutions: a small program that runs at each position of a window.
+/* Convolutions in exported C: a small program that runs at each position of a window.
  *
  * A run of the code LGN_WINDOW counts the runs of gates that follow it and make up that program. Its operands are:
  *   the image's height and width; the window's rows and columns of positions, its two strides and its two paddings;

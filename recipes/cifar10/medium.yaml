@@ -10,4 +10,4 @@ model:
   parametrisation: truth_table
   lr: 0.03
   freeze: 0.5
-trainer: {max_steps: 12000, precision: bf16-mixed}
+trainer: {max_steps: 20000, precision: bf16-mixed}

@@ -41,6 +41,15 @@ def test_every_word_size_gives_the_votes(word_bits, slides):
 
 
 @needs("cc")
+@pytest.mark.parametrize("seed", range(40))
+def test_loops_over_windows_give_the_votes_of_unfold(seed):
+    circuit, bits = random_sliding_circuit(seed, (2, 7, 6)), np.random.default_rng(seed).random((70, 84)) < 0.5
+    compiled = CompiledC(circuit, 64, ["-O0"])
+    for one_by_one in (False, True):
+        assert compiled.run(bits, one_by_one)[0].tolist() == naive_votes(circuit, bits).tolist()
+
+
+@needs("cc")
 @pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-ffast-math", "-fno-unsafe-math-optimizations"]])
 def test_c_and_python_encode_every_number_alike(flags):
     circuit = circuit_for(table(whole=False))

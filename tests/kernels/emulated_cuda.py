@@ -22,5 +22,4 @@ def pytest_sessionstart():
     for name in ("route", "readers", "checksum"):
         setattr(torch.ops.lgn_emulated, name, getattr(native, name))
     build._libraries["cpu"] = torch.ops.lgn_emulated
-    circuit.compile_loops = lambda *arguments: circuit.compile_program(circuit.simplify(*arguments), False)
     circuit.compile_program = lambda netlist, in_order: schedule.compile_program(netlist, in_order=False)

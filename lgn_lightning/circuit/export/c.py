@@ -9,7 +9,7 @@ from ...checks import whole_number
 from ...resources import OPS
 from ..circuit import Circuit
 from ..encodings import TableEncoding
-from ..windows import runs_as_loop
+from ..loops import runs_as_loop
 from .text import checked_prefix, render
 
 WORD_BITS = (8, 16, 32, 64, 128, 256, 512)
@@ -21,7 +21,7 @@ def c_files(
     """The text of the source file and of the header, by file name."""
     if word_bits is not None and word_bits not in WORD_BITS:
         raise ValueError(f"word_bits must be one of {', '.join(map(str, WORD_BITS))}; got {word_bits!r}")
-    program, encoding = circuit.program(), circuit.encoding
+    program, encoding = circuit.c_program, circuit.encoding
     table = _table(encoding) if isinstance(encoding, TableEncoding) else None
     parts = ["windows.h"] * runs_as_loop(circuit.stages[0]) + ["circuit.h", "table_rows.h" if table else "byte_rows.h"]
     values: dict[str, Any] = {

@@ -35,7 +35,7 @@ class CompiledC:
         self._library.model_predict_batch.argtypes = [pointer, ctypes.c_size_t, pointer, pointer, pointer]
         self._circuit = circuit
         self._type = circuit.encoding.c_input(circuit.encoding.random_rows(0)).dtype
-        self._workspace = np.empty((circuit.program().slots + 1) * 64, np.uint8)
+        self._workspace = np.empty((circuit.c_program.slots + 1) * 64, np.uint8)
 
     def run(self, inputs: np.ndarray, one_by_one: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Votes and class indices, through the batch call or the single-sample call."""

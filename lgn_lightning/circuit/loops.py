@@ -1,4 +1,4 @@
-"""Compiles a circuit's convolutions as loops (`ops/runtime/windows.h`), so that its tables do not grow with the image.
+"""Compiles a circuit's convolutions as loops (`ops/runtime/windows.h`), so that its C does not grow with the image.
 
 Stages that feed each other within a small patch, such as a tree and its pool, become one program for that patch.
 """
@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from ..gates import A
-from ..kernels.engine import WINDOW, Program
+from ..kernels.engine import CLOSE, Program
 from .netlist import simplify
 from .schedule import Code, compile_outputs, compile_votes
 from .stage import Stage, Window
 
+WINDOW = CLOSE + 1
 _SMALL_PADDING = 16
 _MOST_REPEATS = 4  # of a table within one patch: a 2 × 2 pool joins its convolution
 
