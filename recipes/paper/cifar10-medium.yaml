@@ -1,5 +1,5 @@
 # Papers: CIFAR-10 at 3 thresholds, 4 × 128,000 gates
 extends: paper/cifar10-small
-# Pairs of neighbouring pixels find edges, which is worth about 3 points here.
+# Pairs of neighbouring pixels find edges.
 model: {width: 128000, tau: 100, wiring: unique, lr: 0.03}
 trainer: {max_steps: 10000}
