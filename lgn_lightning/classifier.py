@@ -18,13 +18,12 @@ from .gates import TNorm
 from .kernels import release_memory
 from .metrics import confusion_metric, scores
 from .nn import BitEncoder, Encoder, GroupSum, LogicLayer, architecture, gate_layers
-from .nn.freezing import Freezer
+from .nn.freezing import STEPS_PER_FREEZE, Freezer
 from .nn.gate_layer import Init, Parametrisation, Sampler
 from .nn.rewiring import Rewirer
 from .nn.wiring import Wiring
 from .supervised import ClassWeights, Schedule, Supervised
 
-_STEPS_PER_FREEZE = 20
 _FROZEN_BY = 0.97  # of the freezing span, so that the last gates do not wait for the very last step
 _LAYER_SETTINGS = ("tnorm", "sampler", "init", "wiring", "grad_factor", "parametrisation", "candidates")
 _NETWORK_SETTINGS = ("depth", "width", "tau", *_LAYER_SETTINGS)
@@ -111,7 +110,6 @@ class LogicClassifier(Supervised):
             classes = architecture.as_module(self._given[-1]).classes
         if encoder is None and classes is not None and self._given:
             encoder = architecture.stated_inputs(self._given[0])
-        self.was_given_layers = bool(self._given)
         self._encoder_given = [encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)]
         self._classes_given = None if classes is None else checked_classes(classes)
         if self._encoder_given[0] and self._classes_given:
@@ -139,6 +137,10 @@ class LogicClassifier(Supervised):
                 raise ValueError(f"depth is {depth}, but width lists {len(widths)} layers")
         with torch.random.fork_rng([]):
             LogicLayer(2, 1, **self._layer_settings)
+
+    @property
+    def was_given_layers(self) -> bool:
+        return bool(self._given)
 
     @property
     def _layer_settings(self) -> dict[str, Any]:
@@ -263,13 +265,13 @@ class LogicClassifier(Supervised):
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
-        if self.global_step % _STEPS_PER_FREEZE == 0 and (share := self._frozen_share(self.global_step)):
+        if self.global_step % STEPS_PER_FREEZE == 0 and (share := self._frozen_share(self.global_step)):
             self._freezer.freeze(share)
         if self._rewirer.step(self.global_step):
             self._start_graph()
 
     def _frozen_share(self, step: int) -> float:
-        span, progress = self.hparams["freeze"], (step - step % _STEPS_PER_FREEZE) / self._total_steps
+        span, progress = self.hparams["freeze"], (step - step % STEPS_PER_FREEZE) / self._total_steps
         return min(max((progress - 1 + span) / (span * _FROZEN_BY), 0), 1) if span else 0
 
     def on_train_end(self) -> None:

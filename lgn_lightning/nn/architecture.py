@@ -27,8 +27,11 @@ def flatten(modules: Iterable[Any]) -> list[Any]:
     """The modules inside any nesting of Sequentials, all of them ours. Descriptions stay as they are."""
     parts: list[Any] = []
     for index, given in enumerate(modules):
-        for name, module in [("", given)] if isinstance(given, Mapping) else leaves(given, str(index)):
-            if not isinstance(module, Mapping) and type(module) not in MODULES.values():
+        if isinstance(given, Mapping):
+            parts.append(given)
+            continue
+        for name, module in leaves(given, str(index)):
+            if type(module) not in MODULES.values():
                 raise ValueError(
                     f"{name} cannot be saved or lowered into a circuit; a model holds {', '.join(MODULES)}"
                 )

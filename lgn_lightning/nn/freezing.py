@@ -13,6 +13,7 @@ from ..gates import FIRM_ANGLE, FIRM_LEAD, FROZEN_ANGLE, FROZEN_LEAD
 from ..kernels.twin import truth_entries
 from .gate_layer import gate_layers
 
+STEPS_PER_FREEZE = 20
 _THAWED_LEAD = (FIRM_LEAD, 20.0)
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 

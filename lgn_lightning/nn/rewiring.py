@@ -3,12 +3,11 @@
 import torch
 from torch import nn
 
-from .freezing import Freezer
+from .freezing import STEPS_PER_FREEZE, Freezer
 from .learned_wires import LearnedWires
 
 _STEPS_PER_SEARCH, _REPLACED_SHARE = 200, 0.25
 _SEARCH_ENDS = 0.6  # of the span; over the rest, the wires are frozen
-_STEPS_PER_FREEZE = 20
 
 
 class Rewirer:
@@ -34,7 +33,7 @@ class Rewirer:
         """Returns whether the wires that a pass reads have changed, so that a captured graph is stale."""
         if self._done or not self._wirings:
             return False
-        if step % _STEPS_PER_FREEZE == 0:
+        if step % STEPS_PER_FREEZE == 0:
             self._freezer.freeze(self._frozen_share(step))
         searches = step % _STEPS_PER_SEARCH == 0 and step < _SEARCH_ENDS * self._steps
         for wiring in self._wirings if searches else ():
@@ -51,7 +50,7 @@ class Rewirer:
     def _frozen_share(self, step: int) -> float:
         if step >= self._steps:
             return 1
-        return max(((step - step % _STEPS_PER_FREEZE) / self._steps - _SEARCH_ENDS) / (1 - _SEARCH_ENDS), 0)
+        return max(((step - step % STEPS_PER_FREEZE) / self._steps - _SEARCH_ENDS) / (1 - _SEARCH_ENDS), 0)
 
     def _fix_if_due(self, step: int) -> bool:
         self._done = step >= self._steps
