@@ -15,6 +15,7 @@ DATA_FLAG := $(if $(LGN_DATA),--data $(LGN_DATA))
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-deps torchlogix==0.2.2
 	touch $@
 
 .venv-bench/.ready: pyproject.toml

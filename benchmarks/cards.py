@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import ModelCard
@@ -15,7 +16,8 @@ from .measure import markdown
 
 def write_card(model: LogicClassifier, folder: Path, with_circuit: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in model_files(model, inference_only=with_circuit).items():
+    saved = model.to_saved()
+    for name, content in model_files(replace(saved, weights=None) if with_circuit else saved).items():
         if with_circuit or name in (CARD, FIGURE):
             (folder / name).write_bytes(content)
 

@@ -19,9 +19,9 @@ from lightning.pytorch import Trainer
 
 from lgn_lightning import ImageEncoder, LogicClassifier
 from lgn_lightning.callbacks import Discretise
+from lgn_lightning.cli.recipe_book import read_recipe
 from lgn_lightning.data import ArrayDataModule, Augment
-from lgn_lightning.recipe_book import read_recipe
-from lgn_lightning.training import quiet_lightning, trainer_defaults, with_length
+from lgn_lightning.models.trainer import quiet_lightning, trainer_defaults, with_length
 
 from . import inference, layers, training
 from .measure import announce, seconds_per_call

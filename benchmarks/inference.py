@@ -15,9 +15,9 @@ from lightning.pytorch import Trainer
 
 from lgn_lightning import Circuit, LogicClassifier
 from lgn_lightning.circuit import Stage
-from lgn_lightning.circuit.export import CompiledC
 from lgn_lightning.data import ImageDataModule
-from lgn_lightning.training import quiet_lightning, trainer_defaults
+from lgn_lightning.export import CompiledC
+from lgn_lightning.models.trainer import quiet_lightning, trainer_defaults
 
 from . import peer_circuit
 from .measure import announce, markdown, seconds_per_call
@@ -64,7 +64,7 @@ def report(title: str, calls: dict[str, Callable[[], Any]], samples: int) -> Non
 
 def compare(model: LogicClassifier, images: torch.Tensor, with_peer: bool, single: bool) -> None:
     circuit = model.to_circuit()
-    bits = circuit.encoding.expand(images.flatten(1)).contiguous()
+    bits = model.encoder(images).contiguous()
     on_bits = Circuit(circuit.stages, circuit.classes)
     native, portable = (CompiledC(on_bits, flags=flags) for flags in (["-O2", "-march=native"], ["-O2"]))
     rows, sizes = bits.view(torch.uint8).numpy(), circuit.statistics()

@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits
 
 from lgn_lightning import LogicClassifier, load_circuit
 from lgn_lightning.data import DigitsDataModule
-from lgn_lightning.training import quiet_lightning
+from lgn_lightning.models.trainer import quiet_lightning
 
 from .measure import announce, markdown
 

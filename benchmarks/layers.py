@@ -101,7 +101,8 @@ def main() -> None:
         return steps(options.batch, options.device)
     model = LogicClassifier.from_pretrained(options.model)
     # A circuit's time does not depend on its input.
-    return inference.compare(model, model.encoder.encoding.random_rows(inference.SAMPLES), with_peer=True, single=False)
+    rows = torch.from_numpy(model.encoder.encoding.random_rows(inference.SAMPLES))
+    return inference.compare(model, rows, with_peer=True, single=False)
 
 
 if __name__ == "__main__":

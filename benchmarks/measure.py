@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from lgn_lightning.machine import describe_machine
+from lgn_lightning.callbacks.machine import describe_machine
 
 
 def times_per_call(calls: Mapping[Any, Callable[[], Any]], rounds: int, burst: float) -> dict[Any, list[float]]:

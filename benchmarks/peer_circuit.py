@@ -69,6 +69,6 @@ def caller(library: Path, circuit: Circuit, bits: np.ndarray, packed: bool) -> C
         function(bits.ctypes.data, votes.ctypes.data, len(bits))
         return votes
 
-    if not np.array_equal(call(), circuit.votes(bits).numpy()):
+    if not np.array_equal(call(), circuit.votes(bits)):
         raise AssertionError("torchlogix's circuit gives other votes than ours")
     return call

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
@@ -68,11 +69,14 @@ def accuracy(data: Path | None, seed: int) -> None:
 
 
 def write_table(path: Path, rows: int) -> None:
-    numbers = [f"round(random() * 1000, 2) AS x{index}" for index in range(24)]
-    words = [f"'kind ' || floor(random() * 12)::INT AS c{index}" for index in range(6)]
-    duckdb.connect().query(
-        f"SELECT *, x0 > x1 AS label FROM (SELECT {', '.join(numbers + words)} FROM range({rows}))"
-    ).write_csv(str(path))
+    generator, kinds = np.random.default_rng(0), pa.array([f"kind {index}" for index in range(12)])
+    with path.open("wb") as file:
+        for start in range(0, rows, 2**18):
+            count = min(2**18, rows - start)
+            columns = {f"x{index}": generator.uniform(0, 1000, count).round(2) for index in range(24)}
+            columns |= {f"c{index}": kinds.take(generator.integers(12, size=count)) for index in range(6)}
+            options = pyarrow.csv.WriteOptions(include_header=start == 0, quoting_style="none")
+            pyarrow.csv.write_csv(pa.table({**columns, "label": columns["x0"] > columns["x1"]}), file, options)
 
 
 def loading(sizes: list[int]) -> None:

@@ -16,11 +16,11 @@ from torch import nn
 
 from lgn_lightning import GroupSum, LogicClassifier, LogicLayer, LogicSequential, parameter_groups
 from lgn_lightning.callbacks import StepProgress
-from lgn_lightning.cuda_graph import GraphedLoss
 from lgn_lightning.data import ArrayDataModule
 from lgn_lightning.kernels import twin
+from lgn_lightning.models.cuda_graph import GraphedLoss
+from lgn_lightning.models.trainer import quiet_lightning
 from lgn_lightning.nn import ImageEncoder
-from lgn_lightning.training import quiet_lightning
 
 from .measure import announce, markdown, seconds_per_call
 

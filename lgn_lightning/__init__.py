@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from .lazy import lazy_attributes
+from .common.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from .circuit import Circuit as Circuit
-    from .classifier import LogicClassifier as LogicClassifier
-    from .estimator import LogicGateClassifier as LogicGateClassifier
     from .hub import load_circuit as load_circuit
+    from .models import LogicClassifier as LogicClassifier
+    from .models import LogicGateClassifier as LogicGateClassifier
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
     from .nn import LogicConv2d as LogicConv2d
@@ -16,21 +16,23 @@ if TYPE_CHECKING:
     from .nn import LogicSequential as LogicSequential
     from .nn import OrPool2d as OrPool2d
     from .nn import parameter_groups as parameter_groups
+    from .nn import register_layer as register_layer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Circuit": "circuit",
     "GroupSum": "nn",
     "ImageEncoder": "nn",
-    "LogicClassifier": "classifier",
+    "LogicClassifier": "models",
     "LogicConv2d": "nn",
-    "LogicGateClassifier": "estimator",
+    "LogicGateClassifier": "models",
     "LogicLayer": "nn",
     "LogicSequential": "nn",
     "OrPool2d": "nn",
     "load_circuit": "hub",
     "parameter_groups": "nn",
+    "register_layer": "nn",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_attributes(__name__, _HOMES)

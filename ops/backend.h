@@ -61,6 +61,7 @@ struct Choice {
   int terms;
   bool has_angles;  // 4 per gate, in place of 16 logits
   const float *logits, *table;
+  const int8_t* frozen;  // each gate's function, or -1 where it learns; null if all do
   const float *beta, *beta_factor;  // these and the seed are null under the softmax sampler
   const int64_t* seed;
 
@@ -139,19 +140,19 @@ struct Groups {
   float scale;
 };
 
-// A compiled circuit (runtime/circuit.h) and the rows to run it on.
+// A compiled circuit (runtime/codes.h) and the rows to run it on, for a GPU. The CPU has engine/.
 struct Inference {
   const uint8_t* rows;
   int64_t count, columns;
   const uint8_t* cuts;
   int64_t cut_count;
-  const uint32_t* runs;  // in host memory on every device
+  const uint32_t* runs;  // in host memory
   int64_t run_count;
   const void* operands;
   bool narrow_operands;
-  const uint32_t* bias;
+  const int32_t* bias;
   int64_t classes, slots;
-  uint32_t *votes, *winners;
+  int32_t *votes, *winners;
 };
 
 // An uninitialised, contiguous tensor on the device of `like`.

@@ -71,9 +71,10 @@ Tensor allocate_rows(const Tensor& like, int64_t count, int64_t batch, ScalarTyp
   return allocate(like, {count, row_length_of(type, batch)}, type);
 }
 
-Choice describe_choice(const Tensor& logits, const Tensor& table, const OptionalTensor& beta,
-                       const OptionalTensor& beta_factor, const OptionalTensor& seed) {
+Choice describe_choice(const Tensor& logits, const Tensor& table, const OptionalTensor& frozen,
+                       const OptionalTensor& beta, const OptionalTensor& beta_factor, const OptionalTensor& seed) {
   STD_TORCH_CHECK(!seed || (beta && beta_factor), "noise needs beta and its factor");
+  STD_TORCH_CHECK(!seed || !frozen, "sampled gates cannot be frozen");
   const int device = device_of(logits);
   const bool has_angles = !seed && logits.size(-1) == 4;
   return {device,
@@ -82,21 +83,23 @@ Choice describe_choice(const Tensor& logits, const Tensor& table, const Optional
           has_angles,
           data<float>(logits, "logits", ScalarType::Float, {kAny, has_angles ? 4 : 16}, device),
           data<float>(table, "table", ScalarType::Float, {16, kAny}, device),
+          frozen ? data<int8_t>(*frozen, "frozen", ScalarType::Char, {logits.size(0)}, device) : nullptr,
           seed ? data<float>(*beta, "beta", ScalarType::Float, {}, device) : nullptr,
           seed ? data<float>(*beta_factor, "beta_factor", ScalarType::Float, {}, device) : nullptr,
           seed ? data<int64_t>(*seed, "seed", ScalarType::Long, {}, device) : nullptr};
 }
 
-Tensor choose_op(Tensor logits, Tensor table, OptionalTensor beta, OptionalTensor beta_factor, OptionalTensor seed) {
-  const Choice choice = describe_choice(logits, table, beta, beta_factor, seed);
+Tensor choose_op(Tensor logits, Tensor table, OptionalTensor frozen, OptionalTensor beta, OptionalTensor beta_factor,
+                 OptionalTensor seed) {
+  const Choice choice = describe_choice(logits, table, frozen, beta, beta_factor, seed);
   Tensor coefficients = allocate(logits, {choice.gates, choice.terms}, ScalarType::Float);
   choose(choice, out<float>(coefficients));
   return coefficients;
 }
 
-std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor table, OptionalTensor beta,
-                                              OptionalTensor beta_factor, OptionalTensor seed) {
-  const Choice choice = describe_choice(logits, table, beta, beta_factor, seed);
+std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor table, OptionalTensor frozen,
+                                              OptionalTensor beta, OptionalTensor beta_factor, OptionalTensor seed) {
+  const Choice choice = describe_choice(logits, table, frozen, beta, beta_factor, seed);
   Tensor grad_logits = allocate(logits, {choice.gates, logits.size(1)}, ScalarType::Float);
   Tensor grad_beta = allocate(logits, {seed ? (choice.gates + 15) / 16 : 0}, ScalarType::Float);
   choose_backward(choice, data<float>(grad, "grad", ScalarType::Float, {choice.gates, choice.terms}, choice.device),
@@ -280,6 +283,7 @@ Tensor pack_op(Tensor bits) {
   return packed;
 }
 
+#ifdef LGN_INFERS
 std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tensor operands, Tensor bias,
                                     int64_t slots) {
   const int device = device_of(rows);
@@ -297,14 +301,15 @@ std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tenso
       runs.size(0),
       data<void>(operands, "operands", narrow ? ScalarType::UInt16 : ScalarType::Int, {kAny}, device),
       narrow,
-      data<uint32_t>(bias, "bias", ScalarType::Int, {kAny}, device),
+      data<int32_t>(bias, "bias", ScalarType::Int, {kAny}, device),
       bias.numel(),
       slots,
-      out<uint32_t>(votes),
-      out<uint32_t>(winners)};
+      out<int32_t>(votes),
+      out<int32_t>(winners)};
   if (job.count) infer(rows, job);
   return {votes, winners};
 }
+#endif
 
 }  // namespace
 
@@ -313,10 +318,12 @@ std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tenso
 #define LGN_IMPLEMENT(name, key) STABLE_TORCH_LIBRARY_IMPL(name, key, m)
 
 LGN_DEFINE(LGN_LIBRARY) {
-  m.def("choose(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor");
   m.def(
-      "choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
-      " -> (Tensor, Tensor)");
+      "choose(Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
+      " -> Tensor");
+  m.def(
+      "choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor,"
+      " Tensor? seed) -> (Tensor, Tensor)");
   m.def("dense(Tensor x, int batch, Tensor coefficients, Tensor route, bool discrete) -> Tensor");
   m.def(
       "dense_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x, float x_factor)"
@@ -334,7 +341,9 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def("group_sum(Tensor x, int batch, int groups, float scale) -> Tensor");
   m.def("group_sum_backward(Tensor grad, int size, float scale, bool bfloat16) -> Tensor");
   m.def("pack(Tensor bits) -> Tensor");
+#ifdef LGN_INFERS
   m.def("infer(Tensor rows, Tensor cuts, Tensor runs, Tensor operands, Tensor bias, int slots) -> (Tensor, Tensor)");
+#endif
 }
 
 LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
@@ -349,7 +358,9 @@ LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
   m.impl("group_sum", TORCH_BOX(&group_sum_op));
   m.impl("group_sum_backward", TORCH_BOX(&group_sum_backward_op));
   m.impl("pack", TORCH_BOX(&pack_op));
+#ifdef LGN_INFERS
   m.impl("infer", TORCH_BOX(&infer_op));
+#endif
 }
 
 }  // namespace lgn

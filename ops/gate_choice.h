@@ -7,7 +7,6 @@
 namespace lgn {
 
 constexpr int kGates = 16, kEntries = 4;
-constexpr float kFrozenAngle = 50;  // as FROZEN_ANGLE in lgn_lightning/gates.py
 
 // The finaliser of MurmurHash3.
 template <class U>
@@ -79,10 +78,26 @@ LGN_INLINE void weigh_gates_backward(const float* table, const V* grad_coefficie
   }
 }
 
+// A frozen gate is the function that `frozen` names, whatever its parameters say. For any other, that is -1.
+template <class V>
+LGN_INLINE void pin(V* probabilities, const V* frozen) {
+  if (!frozen) return;
+  LGN_UNROLL
+  for (int g = 0; g < kGates; ++g)
+    probabilities[g] = *frozen < 0.0f ? probabilities[g] : *frozen == float(g) ? splat<V>(1) : V{};
+}
+
+template <int Terms, class V>
+LGN_INLINE void pin_backward(V* grad_coefficients, V frozen) {
+  LGN_UNROLL
+  for (int k = 0; k < Terms; ++k) grad_coefficients[k] = frozen < 0.0f ? grad_coefficients[k] : V{};
+}
+
 // The softmax sampler. `logits` is overwritten.
 template <int Terms, class V>
-LGN_INLINE void mix_gates(V* logits, const float* table, V* coefficients) {
+LGN_INLINE void mix_gates(V* logits, const V* frozen, const float* table, V* coefficients) {
   softmax(logits);
+  pin(logits, frozen);
   weigh_gates<Terms>(logits, table, coefficients);
 }
 
@@ -108,9 +123,7 @@ struct TruthTable {
     LGN_UNROLL
     for (int e = 0; e < kEntries; ++e) {
       const Wave<V> at = wave(angles[e]);
-      const V size = larger(angles[e], -angles[e]), settled = angles[e] > 0.0f ? splat<V>(1) : V{};
-      one[e] = size > kFrozenAngle ? settled : 0.5f + 0.5f * at.sine;
-      slope[e] = size > kFrozenAngle ? V{} : 0.5f * at.cosine;
+      one[e] = 0.5f + 0.5f * at.sine, slope[e] = 0.5f * at.cosine;
     }
     LGN_UNROLL
     for (int i = 0; i < 8; ++i) pairs[i / 4][i % 4] = chance(i / 4 * 2, i & 2) * chance(i / 4 * 2 + 1, i & 1);
@@ -120,11 +133,12 @@ struct TruthTable {
 };
 
 template <int Terms, class V>
-LGN_INLINE void mix_entries(const V* angles, const float* table, V* coefficients) {
+LGN_INLINE void mix_entries(const V* angles, const V* frozen, const float* table, V* coefficients) {
   const TruthTable<V> truth(angles);
   V probabilities[kGates];
   LGN_UNROLL
   for (int g = 0; g < kGates; ++g) probabilities[g] = truth.pairs[0][g / 4] * truth.pairs[1][g % 4];
+  pin(probabilities, frozen);
   weigh_gates<Terms>(probabilities, table, coefficients);
 }
 

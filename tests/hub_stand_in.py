@@ -22,7 +22,9 @@ class Repo:
         return list(self.commits)[-1]
 
     def commit(self, files):
-        self.commits[hashlib.sha1(repr((self.head, files)).encode()).hexdigest()] = {**self.commits[self.head], **files}
+        self.commits[hashlib.sha1(repr((self.head, files)).encode()).hexdigest()] = {
+            name: data for name, data in {**self.commits[self.head], **files}.items() if data is not None
+        }
 
 
 class Hub(ThreadingHTTPServer):
@@ -97,9 +99,9 @@ class Handler(BaseHTTPRequestHandler):
             lines = [json.loads(line) for line in body.splitlines()]
             repo.commit(
                 {
-                    line["value"]["path"]: base64.b64decode(line["value"]["content"])
+                    line["value"]["path"]: base64.b64decode(line["value"]["content"]) if line["key"] == "file" else None
                     for line in lines
-                    if line["key"] == "file"
+                    if line["key"] in ("file", "deletedFile")
                 }
             )
         return self.reply({"commitOid": repo.head, "commitUrl": f"{self.server.url}/{name}/commit/{repo.head}"})

@@ -1,13 +1,17 @@
 import json
 import re
+import shlex
+import shutil
+import signal
 
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
-from support import python
+from support import INTERRUPTED, Interrupt, python
 
-from lgn_lightning import LogicClassifier
-from lgn_lightning.commands.predict import csv_cell
+from lgn_lightning import LogicClassifier, LogicGateClassifier
+from lgn_lightning.cli.predict import csv_cell
+from lgn_lightning.common import atomic
 
 QUICK_FIT = ["fit", "--config", "digits", "--model.width", 100, "--trainer.max_steps", 20]
 
@@ -44,6 +48,104 @@ def test_a_second_fit_keeps_the_first(lgn, tmp_path):
         first.items(), ("model-1/model.safetensors", "last-1.ckpt", "config-1.yaml"), strict=True
     ):
         assert (tmp_path / kept).read_bytes() == content != (tmp_path / name).read_bytes()
+
+
+def test_a_second_fit_that_stops_leaves_the_first_whole_and_resumes(lgn, tmp_path):
+    lgn(*QUICK_FIT, "--out", tmp_path)
+    names = ("model/model.safetensors", "last.ckpt", "config.yaml")
+    first = [(tmp_path / name).read_bytes() for name in names]
+    Interrupt.plan = 5, signal.SIGTERM
+    hint = lgn(*QUICK_FIT, "--out", tmp_path, "--seed_everything", 1, *INTERRUPTED, fails=True)
+    assert [(tmp_path / name).read_bytes() for name in names] == first
+    lgn(*shlex.split(hint.splitlines()[-1])[1:])
+    assert [
+        (tmp_path / name).read_bytes() for name in ("model-1/model.safetensors", "last-1.ckpt", "config-1.yaml")
+    ] == first
+    assert "seed_everything: 1" in (tmp_path / "config.yaml").read_text()
+    assert not list(tmp_path.glob("unfinished*"))
+
+
+def test_one_fit_at_a_time_writes_to_a_folder(lgn, tmp_path):
+    with atomic.locked(tmp_path):
+        assert "another fit is writing" in lgn(*QUICK_FIT, "--out", tmp_path, fails=True)
+    assert not (tmp_path / "config.yaml").exists()
+    lgn(*QUICK_FIT, "--out", tmp_path)
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(table_run, lgn, tmp_path, monkeypatch):
+    home, elsewhere = tmp_path / "home", tmp_path / "elsewhere"
+    shutil.copytree(table_run, home)
+    elsewhere.mkdir()
+    (home / "mine.yaml").write_text(
+        "extends: table\ndata: {path: ~/people.csv, target: label}\ntrainer: {max_steps: 5}"
+    )
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(elsewhere)
+    lgn("fit", "--config", "~/mine.yaml", "--out", "~/run", "--pretrained", "~/model")
+    lgn("test", "--config", "~/run/config.yaml", "--ckpt_path", "~/run/last.ckpt")
+    lgn("export", "~/run/model", "--out", "~/c")
+    lgn("explain", "~/run/model/circuit.safetensors", "~/people.csv", "--out", "~/why")
+    LogicClassifier.from_pretrained("~/run/model").save_pretrained("~/copy")
+    assert all((home / name).exists() for name in ("c/model.c", "why/rules.txt", "copy/model.c"))
+    assert not any(elsewhere.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["export"], "model.h"),
+        (["export", "--format", "verilog"], "model_tb.v"),
+        (["explain"], "rules.txt"),
+        (["explain"], "gates.png"),
+    ],
+)
+def test_an_export_replaces_its_own_files_and_no_others(command, name, table_run, lgn, tmp_path):
+    for _ in range(2):
+        lgn(*command, table_run / "model", "--out", tmp_path)
+    for path in tmp_path.iterdir():
+        path.unlink()
+    (tmp_path / name).write_text("mine")
+    assert name in lgn(*command, table_run / "model", "--out", tmp_path, fails=True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("compiler", ["false", "true", "no-such-compiler"])
+def test_a_broken_c_compiler_does_not_end_a_fit(compiler, lgn, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    assert "model.c was not compiled" in lgn(*QUICK_FIT, "--out", tmp_path)
+    assert (tmp_path / "model" / "model.c").exists()
+
+
+def test_empty_keys_say_nothing(lgn, tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends:\nmodel:\ndata:\ntrainer:\nbaseline:\n")
+    assert "of 20," in lgn(*QUICK_FIT, "--config", tmp_path / "mine.yaml", "--out", tmp_path)
+    (tmp_path / "mine.yaml").write_text("model: wide")
+    assert "`model:` must hold settings" in lgn(*QUICK_FIT, "--config", tmp_path / "mine.yaml", fails=True)
+
+
+def test_a_librarys_error_is_one_message(lgn, tmp_path):
+    error = lgn(*QUICK_FIT, "--out", tmp_path, "--trainer.accelerator", "tpu", fails=True)
+    assert error.startswith("error: ") and "Traceback" not in error
+
+
+def test_a_console_of_ascii_gets_escapes(table_run):
+    code = f"from lgn_lightning.cli import main; assert not main(['explain', {str(table_run / 'model')!r}, {str(table_run / 'people.csv')!r}])"
+    assert r"\u2192" in python(code, PYTHONIOENCODING="ascii").stdout
+
+
+def test_under_slurm_a_stray_checkpoint_changes_nothing(lgn, tmp_path, monkeypatch):
+    lgn(*QUICK_FIT, "--out", tmp_path / "other", "--trainer.max_steps", 1)
+    lgn(*QUICK_FIT, "--out", tmp_path)
+    scores = lgn("test", "--config", tmp_path / "config.yaml")
+    shutil.copy(tmp_path / "other" / "last.ckpt", tmp_path / "hpc_ckpt_1.ckpt")
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"NTASKS": 4, "JOB_NAME": "job", "JOB_ID": 7, "PROCID": 2, "LOCALID": 2, "NODEID": 0}.items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    assert lgn("test", "--config", tmp_path / "config.yaml") == scores
+    lgn(*QUICK_FIT, "--out", tmp_path)
+    assert lgn("test", "--config", tmp_path / "config.yaml") == scores
+    rows = np.arange(40.0)[:, None]
+    assert LogicGateClassifier(max_steps=200).fit(rows, rows[:, 0] > 19).score(rows, rows[:, 0] > 19) == 1
 
 
 def test_training_goes_on_from_a_saved_model(table_run, lgn, tmp_path):
@@ -111,6 +213,7 @@ def test_export_and_explain(table_run, lgn, tmp_path):
         ("fit --config table --data.path none.csv --data.target y --out x", "no file or folder none.csv"),
         ("fit --config digits --model.tnorm godel --out x", "tnorm"),
         ("fit --config digits --model.width 0 --out x", "width must be"),
+        ("fit --config digits --model.width 80000000 --data.batch_size 4096 --out x", "GB of memory"),
         ("fit --config digits --ckpt_path none.ckpt --out x", "no checkpoint"),
         (f"fit --config digits --ckpt_path {__file__} --out x", "not a checkpoint"),
         ("test --config digits", "needs a trained model"),
@@ -146,11 +249,8 @@ def test_labels_stay_text_in_a_spreadsheet(label, cell):
     ("code", "unwanted"),
     [
         ("from lgn_lightning.cli import main; main(['recipes'])", ["torch", "numpy"]),
-        (
-            "import lgn_lightning.nn, lgn_lightning.commands.predict, lgn_lightning.data.table_sources",
-            ["lightning"],
-        ),
-        ("from lgn_lightning import LogicClassifier; import lgn_lightning.commands.train", ["wandb", "datasets"]),
+        ("import lgn_lightning.nn", ["lightning"]),
+        ("from lgn_lightning import LogicClassifier; import lgn_lightning.cli.train", ["wandb", "datasets"]),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(code, unwanted):

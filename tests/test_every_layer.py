@@ -8,8 +8,8 @@ from support import needs, shell
 
 from benchmarks.cards import write_card
 from lgn_lightning import LogicClassifier, load_circuit
-from lgn_lightning.circuit.export import CompiledC
 from lgn_lightning.data import DigitsDataModule
+from lgn_lightning.export import CompiledC
 
 DENSE = {"type": "LogicLayer", "out_features": 400}
 CONV = {"type": "LogicConv2d", "out_channels": 12, "depth": 2, "padding": 1}

@@ -4,7 +4,8 @@ import pytest
 import torch
 from support import TNORMS
 
-from lgn_lightning import LogicLayer, gates
+from lgn_lightning import LogicLayer
+from lgn_lightning.circuit import gates
 
 
 def conjunction(tnorm):

@@ -11,7 +11,8 @@ from PIL import Image
 from support import needs, shell
 
 from benchmarks.papers.experiments import Run
-from lgn_lightning.recipe_book import RECIPES
+from lgn_lightning import load_circuit
+from lgn_lightning.cli.recipe_book import RECIPES
 
 CLASSIFY = """
 #include <stdio.h>
@@ -61,12 +62,12 @@ def test_adult_with_the_defaults(real_data, lgn, tmp_path):
 
 @pytest.mark.parametrize(
     ("experiment", "bits", "test_rows"),
-    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", None, 15_060), ("breast-cancer", None, 70)],
+    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 0, 15_060), ("breast-cancer", 0, 70)],
 )
 def test_the_papers_tables_have_their_sizes(experiment, bits, test_rows, real_data, lgn, tmp_path):
     lgn("fit", *Run(experiment, "product", 0).arguments(real_data), "--trainer.max_steps", 5, "--out", tmp_path)
     assert report(tmp_path)["test"]["samples"] == test_rows
-    assert bits in (None, json.loads((tmp_path / "model" / "config.json").read_text())["layers"][1]["in_features"])
+    assert load_circuit(tmp_path / "model").encoding.bits == bits
 
 
 @needs("cc")

@@ -8,14 +8,22 @@ from PIL import Image
 from support import people
 
 from benchmarks.papers.experiments import EXPERIMENTS, METHODS, Run
-from lgn_lightning.commands.train import Command
-from lgn_lightning.recipe_book import read_recipe, recipe_paths, summary
-from lgn_lightning.training import quiet_lightning
+from lgn_lightning.cli.recipe_book import read_recipe, recipe_paths, summary
+from lgn_lightning.cli.train import Command
+from lgn_lightning.models.trainer import quiet_lightning
 
 
 class ParseOnly(Command):
     def instantiate_classes(self):
         self.config_init = self.parser.instantiate_classes(self.config)
+
+
+def flattened(section):
+    for key, value in section.items():
+        if key == "augment" and value:
+            yield from ((f"augment.{name}", one) for name, one in value.items())
+        else:
+            yield key, value
 
 
 @pytest.mark.parametrize("name", recipe_paths())
@@ -25,8 +33,18 @@ def test_a_recipe_parses(name, lgn):
     if name in ("table", "images"):
         flags += ["--data.path", "somewhere", "--data.target", "label"]
     with quiet_lightning():
-        model = ParseOnly("fit", flags).config_init["model"]
-    assert all(model.hparams[key] == value for key, value in settings.get("model", {}).items() if key != "layers")
+        command = ParseOnly("fit", flags)
+    model = command.config_init["model"]
+    # Whatever a recipe or an overlay states arrives where it belongs.
+    own = {key: value for key, value in settings.get("model", {}).items() if key != "layers"}
+    assert {key: model.hparams[key] for key in own} == own
+    if "layers" in settings.get("model", {}):
+        assert model.plan.layers == settings["model"]["layers"]
+    for section in ("data", "trainer"):
+        for key, value in flattened(settings.get(section, {})):
+            assert json.loads(json.dumps(command.config[f"{section}.{key}"], default=str)) == value
+    assert command.config["wandb"] == settings.get("wandb", False)
+    assert type(model).__name__ == ("MLPBaseline" if settings.get("model_type") == "mlp" else "LogicClassifier")
     assert f"{name}  " in lgn("recipes")
     assert summary(recipe_paths()[name])[0].isalpha()
 

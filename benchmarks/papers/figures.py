@@ -5,7 +5,8 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from lgn_lightning import Circuit, gates
+from lgn_lightning import Circuit
+from lgn_lightning.circuit import gates
 
 
 def box_plots(times: dict[str, dict[str, list[float]]]) -> Figure:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 
 from lgn_lightning import Circuit
-from lgn_lightning.circuit.export import CompiledC
 from lgn_lightning.circuit.netlist import Netlist
+from lgn_lightning.export import CompiledC
 
 from ..measure import times_per_call
 
@@ -26,9 +26,10 @@ def unsimplified(circuit: Circuit) -> Circuit:
         operands.append(2 * (start + stage.wires.astype(np.int64)))
         start, end = end, end + stage.outputs
     levels = np.cumsum([0, *(stage.outputs for stage in circuit.stages)])
-    votes = 2 * np.arange(start, end).reshape(len(circuit.classes), -1)
+    voters, head = 2 * np.arange(start, end), circuit.head
+    kinds, starts = (np.zeros(levels[-1], bool), np.zeros(levels[-1], np.uint64)), np.cumsum([0, *head.groups])
     copy = Circuit(circuit.stages, circuit.classes)
-    copy.netlist = Netlist(inputs, np.zeros(levels[-1], bool), np.hstack(operands), levels, votes)
+    copy.netlist = Netlist(inputs, *kinds, np.hstack(operands), levels, voters, head.weights, starts, head.bias)
     return copy
 
 
@@ -39,7 +40,7 @@ def time_circuits(circuits: dict[str, Circuit]) -> dict[str, dict[str, list[floa
     for method, circuit in circuits.items():
         on_bits = Circuit(circuit.stages, circuit.classes)
         samples = 128 if circuit.stages[0].outputs > 1000 else 8192
-        rows = on_bits.encoding.random_rows(samples).numpy()
+        rows = on_bits.encoding.random_rows(samples)
         for variant, version, word_bits in zip(
             VARIANTS, [on_bits, on_bits, unsimplified(on_bits)], [8, 64, 64], strict=True
         ):

@@ -14,8 +14,8 @@ from pathlib import Path
 import torch
 
 from lgn_lightning.callbacks import Discretise
-from lgn_lightning.commands.train import Command
-from lgn_lightning.training import quiet_lightning
+from lgn_lightning.cli.train import Command
+from lgn_lightning.models.trainer import quiet_lightning
 
 from .experiments import RESULT, Run
 
@@ -51,7 +51,7 @@ def _train(run: Run, root: Path, data: Path | None, threads: int, extra: Sequenc
 
 def train_all(runs: Sequence[Run], root: Path, data: Path | None, jobs: int, extra: Sequence[str]) -> None:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "torch._dynamo", "datasets", "duckdb", "matplotlib.figure"])
+    context.set_forkserver_preload([__name__, "torch._dynamo", "datasets", "matplotlib.figure"])
     threads = max((os.cpu_count() or 1) // jobs, 1) if "OMP_NUM_THREADS" not in os.environ else torch.get_num_threads()
 
     def start(run: Run) -> None:

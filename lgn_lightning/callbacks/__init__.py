@@ -1,10 +1,21 @@
-"""Lightning callbacks: annealing, gate statistics, export, publishing, checkpoints and progress."""
+"""Lightning callbacks. Each does one job, on any LightningModule that holds our layers."""
 
 from .anneal import AnnealBeta
 from .discretise import Discretise
+from .freeze import Freeze, Rewire
 from .gate_statistics import LogGates
 from .progress import StepProgress
 from .publish import LogArtifact, PushToHub
 from .resumable import Resumable
 
-__all__ = ["AnnealBeta", "Discretise", "LogArtifact", "LogGates", "PushToHub", "Resumable", "StepProgress"]
+__all__ = [
+    "AnnealBeta",
+    "Discretise",
+    "Freeze",
+    "LogArtifact",
+    "LogGates",
+    "PushToHub",
+    "Resumable",
+    "Rewire",
+    "StepProgress",
+]

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from ..checks import one_of, positive_number
+from ..common.checks import one_of, positive_number
 from ..nn import GateLayer, gate_layers
-from ..schedules import interpolate
+from .schedules import interpolate
 
 
 class AnnealBeta(Callback):
@@ -34,7 +34,7 @@ class AnnealBeta(Callback):
         self._length = 1.0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._layers = [layer for layer in gate_layers(pl_module) if layer.sampler == "gumbel"]
+        self._layers = [layer for layer in gate_layers(pl_module, learning=True) if layer.sampler == "gumbel"]
         if not self._layers:
             raise ValueError("AnnealBeta has nothing to anneal: no layer has sampler='gumbel'")
         self._length = self.steps or trainer.estimated_stepping_batches

@@ -1,69 +1,75 @@
-"""Picks the best weights of a run, scores their circuit, and exports it."""
+"""Turns the best weights of a run into a circuit."""
 
-import copy
-import math
 import os
-import shutil
 import time
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor
 
-from ..checks import one_of
-from ..circuit.export.compiled import CompiledC, c_compiler
-from ..classifier import LogicClassifier
-from ..data.module import LogicDataModule
-from ..hub.atomic import earlier_name, replace_files
-from ..hub.format import METRICS
-from ..hub.save import as_json, check_destination, holds_model
-from ..machine import describe_machine
-from ..metrics import evaluate
-from ..nn.freezing import Freezer
-from ..nn.rewiring import Rewirer
-
-_MOST_VERIFIED_ROWS = 20_000
+from ..circuit import Circuit
+from ..common.text import listing
+from ..hub import SavedModel, save_model
+from ..hub.save import check_destination
+from ..nn import gate_layers
+from ..nn.choices import thaw
+from ..nn.lowering import lower
+from . import outcome
+from .best import BestWeights, Mode, copy_of_weights
+from .machine import describe_machine
+from .outcome import SelfScoring
 
 
 class Discretise(Callback):
-    """At the end of a fit, freezes a copy of the weights that validated best. The trained module is left as it is.
+    """At the end of a fit, makes a circuit of the weights that validated best. The trained module is left as it is.
 
-    The copy is scored on the DataModule's test data and saved. A model that is in the folder already is kept
-    beside it, as `<folder>-1`. Without validation data, the last weights are taken.
+    It serves any LightningModule that holds our layers. Ours are also scored on the DataModule's test data. A model
+    that is in the folder already is kept beside it, as `<folder>-1`. Without validation, the last weights are taken.
 
     Args:
         folder: Where the model goes. With None, it is only kept in memory.
-        monitor: The validation score that picks the weights. By default accuracy, or with class weights, balanced
-            accuracy. A tie goes to the later step.
+        monitor: The logged score that picks the weights. A tie goes to the later step. By default val/accuracy, or
+            with class weights val/balanced_accuracy; for your own module, val_accuracy, val_acc or val_loss also do.
         verify: Compile the exported C, if there is a compiler, and compare it with the circuit on the test data.
+        mode: Whether the "max" or the "min" is best, where the score's name does not say.
+        network: For your own module, the attribute to trace. By default its `forward`, or without one, its only child
+            with logic layers. The input is `example_input_array`, or else the first tensor of a batch.
 
     Attributes:
-        model: After the fit, in the first process, the exported model. Its `report` holds the scores.
+        circuit: After the fit, in the first process, the discrete network.
+        report: Its scores and its recipe.
+        model: For our own modules, a copy with those weights and that `report`.
         earlier: Where the folder's earlier model went, if it had one.
     """
 
     def __init__(
-        self, folder: str | PathLike[str] | None = None, monitor: str | None = None, verify: bool = True
+        self,
+        folder: str | PathLike[str] | None = None,
+        monitor: str | None = None,
+        verify: bool = True,
+        mode: Mode | None = None,
+        network: str | None = None,
     ) -> None:
-        self.folder = None if folder is None else Path(folder)
-        self.monitor = monitor and one_of("monitor", monitor, ("accuracy", "balanced_accuracy", "f1"))
-        self.verify = verify
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.monitor, self.verify, self.mode, self.network = monitor, verify, mode, network
+        self.circuit: Circuit | None = None
+        self.report: dict[str, Any] = {}
         self.model: Any = None
         self.earlier: Path | None = None
-        self._best: dict[str, Any] = {}
+        self._best = BestWeights(monitor, mode)
         self._seconds_before = self._started = 0.0
+        self._example, self._has_begun = None, False
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
             return
-        self._best, self._seconds_before = {}, 0.0
+        own = f"val/{pl_module.monitor}" if isinstance(pl_module, SelfScoring) else None
+        self._best, self._seconds_before, self._has_begun = BestWeights(self.monitor or own, self.mode), 0.0, False
         if self.folder and trainer.is_global_zero:
             # Found out now, not after the training.
-            if isinstance(pl_module, LogicClassifier):
-                check_destination(self.folder)
+            check_destination(self.folder, keeps_earlier=True)
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             if self.folder.is_file() or not os.access(
                 self.folder if self.folder.exists() else self.folder.parent, os.W_OK
@@ -73,110 +79,84 @@ class Discretise(Callback):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._started = time.perf_counter()
 
-    def _score_name(self, pl_module: LightningModule) -> str:
-        return self.monitor or ("balanced_accuracy" if pl_module.hparams["class_weights"] else "accuracy")
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        if not (self._has_begun or isinstance(pl_module, SelfScoring)):
+            network = outcome.network_of(pl_module, self.network)
+            self._example = outcome.example_for(network, pl_module, batch)
+            # So that a module which cannot be lowered fails before its training, not after.
+            lower(network, None, self._example)
+        self._has_begun = True
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and not trainer.sanity_checking and trainer.is_global_zero:
-            self._consider(trainer.callback_metrics[f"val/{self._score_name(pl_module)}"].item(), trainer, pl_module)
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._consider_logged(trainer, pl_module)
 
-    def _consider(self, score: float, trainer: Trainer, pl_module: LightningModule) -> None:
-        score = round(score, 6)  # a logged score has been through float32
-        if score >= self._best.get("score", 0):
-            weights = {name: tensor.to("cpu", copy=True) for name, tensor in pl_module.state_dict().items()}
-            self._best = {"score": score, "step": trainer.global_step, "weights": weights}
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.monitor and not trainer.enable_validation and not isinstance(pl_module, SelfScoring):
+            self._consider_logged(trainer, pl_module)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def _consider_logged(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        score, logged = self._best.logged_score(trainer), listing(list(trainer.callback_metrics), 20) or "nothing"
+        if score is None and self._best.monitor:
+            raise ValueError(f"Discretise monitors {self._best.monitor!r}, but the module logs {logged}")
+        if score is None:
+            warnings.warn(f"Discretise has no `monitor`, so it takes the last weights. Logged: {logged}", stacklevel=1)
+        elif trainer.is_global_zero:
+            self._best.consider(score, trainer.global_step, pl_module)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:
             return
-        seconds = self.state_dict()["seconds"]
-        batches = {split: _batches(trainer, split) for split in ("validation", "test")}
-        is_logic = isinstance(pl_module, LogicClassifier)
-        model = type(pl_module).from_description(pl_module.describe()) if is_logic else _copy_of_baseline(pl_module)
-        model.eval().load_state_dict(pl_module.state_dict())
-        # The steps since the last validation get their chance too.
-        last = evaluate(model.classify, batches["validation"], len(model.classes)) if batches["validation"] else None
-        self._consider(last[self._score_name(pl_module)] if last else 1.0, trainer, pl_module)
-        model.load_state_dict(self._best["weights"])
-        Freezer(model).thaw()
-        Rewirer(model, math.inf).finish()
-
-        report = {split: evaluate(model.classify, data, len(model.classes)) for split, data in batches.items() if data}
+        seconds, data, batches = (
+            self.state_dict()["seconds"],
+            outcome.our_data(trainer),
+            outcome.held_out_batches(trainer),
+        )
+        if isinstance(pl_module, SelfScoring):
+            saved = self._score_copy(pl_module, trainer.global_step, batches)
+        else:
+            saved, batches = self._trace(pl_module, data), {}
+        steps = {"steps": trainer.global_step, "best_step": self._best.kept.get("step", trainer.global_step)}
         machine = describe_machine(trainer.strategy.root_device)
-        report["training"] = {
-            "steps": trainer.global_step,
-            "best_step": self._best["step"],
-            "seconds": round(seconds, 1),
-            "machine": machine,
-        }
-        model.report, self.model = report | _provenance(trainer, pl_module), model
-        if is_logic:
-            model.report["fingerprint"] = model.to_circuit().fingerprint
-        if self.folder and is_logic:
-            self._export(self.folder, batches["test"] or batches["validation"])
-        elif self.folder:
-            replace_files(self.folder.parent, {METRICS: as_json(model.report)})
+        self.report["training"] = {**steps, "seconds": round(seconds, 1), "machine": machine}
+        self.report |= outcome.provenance(trainer, pl_module)
+        if saved is None:
+            return
+        self.circuit, saved.report = saved.circuit, self.report
+        self.report["fingerprint"] = saved.circuit.fingerprint
+        if self.model:
+            saved.circuit.effects = outcome.measured_effects(saved.circuit, batches, data)
+        if self.folder:
+            try:
+                if self.verify:
+                    self.report |= outcome.c_check(saved.circuit, batches.get("test") or batches.get("validation", ()))
+            finally:
+                # Not even a fault of ours may cost the trained model.
+                self.earlier = save_model(saved, self.folder, keep_earlier=True)
 
-    def _export(self, folder: Path, batches: Any) -> None:
-        if holds_model(folder):
-            self.earlier = earlier_name(folder)
-            shutil.copytree(folder, self.earlier)
-        try:
-            if self.verify and c_compiler():
-                rows = self._rows_to_verify(batches)
-                CompiledC(self.model.to_circuit()).verify(rows)
-                self.model.report["c_verified_rows"] = len(rows)
-        finally:
-            # A broken compiler must not cost the trained model.
-            self.model.save_pretrained(folder)
+    def _score_copy(self, module: Any, step: int, batches: dict[str, Any]) -> SavedModel | None:
+        self.model = model = module.snapshot().eval()
+        # The steps since the last validation get their chance too.
+        name = str(self._best.monitor).removeprefix("val/")
+        if "validation" in batches and name in (scores := model.score_batches(batches["validation"])):
+            self._best.consider(scores[name], step, module)
+        if self._best.kept:
+            model.load_state_dict(self._best.kept["weights"])
+        thaw(model)
+        self.report = model.report = {split: model.score_batches(one) for split, one in batches.items()}
+        return model.to_saved() if gate_layers(model) else None
 
-    def _rows_to_verify(self, batches: Any) -> Tensor:
-        parts = []
-        for x, _ in batches:
-            parts.append(self.model.encoder.prepare(x).cpu())
-            if sum(map(len, parts)) >= _MOST_VERIFIED_ROWS:
-                break
-        return torch.cat(parts) if parts else self.model.encoder.encoding.random_rows(1000)
+    def _trace(self, module: LightningModule, data: Any) -> SavedModel:
+        kept = self._best.kept
+        self.model, self.report = (
+            None,
+            {"monitor": {"name": self._best.monitor, "value": kept["score"]}} if kept else {},
+        )
+        with outcome.with_weights(module, kept.get("weights") or copy_of_weights(module)):
+            return outcome.traced_model(module, outcome.network_of(module, self.network), self._example, data)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self._best, "seconds": self._seconds_before + time.perf_counter() - self._started}
+        return {"best": self._best.kept, "seconds": self._seconds_before + time.perf_counter() - self._started}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._best, self._seconds_before = state_dict["best"], state_dict["seconds"]
-
-
-def _copy_of_baseline(module: Any) -> Any:
-    model = type(module)(**module.hparams)
-    model.build(copy.deepcopy(module.encoder), module.classes)
-    return model
-
-
-def _batches(trainer: Trainer, split: str) -> Any:
-    """All of a split in this one process, or none."""
-    data = trainer.datamodule  # type: ignore[attr-defined]
-    if isinstance(data, LogicDataModule):
-        return data.batches(split)
-    # Under DDP the Trainer's own loader covers only this process's share.
-    loader = trainer.val_dataloaders if split == "validation" and trainer.world_size == 1 else None
-    return loader if isinstance(loader, torch.utils.data.DataLoader) else []
-
-
-def _provenance(trainer: Trainer, pl_module: Any) -> dict[str, Any]:
-    """Chosen settings only, so that no path or token reaches a card."""
-    settings = {"max_steps": trainer.global_step, "precision": trainer.precision, "devices": trainer.world_size}
-    settings["accumulate_grad_batches"] = trainer.accumulate_grad_batches
-    model = {name: value for name, value in pl_module.hparams.items() if value is not None}
-    if getattr(pl_module, "was_given_layers", False):
-        _, *layers, head = pl_module.describe()["layers"]
-        model |= {"layers": layers, "tau": head["tau"]}
-    recipe = {"seed_everything": torch.initial_seed(), "model": model, "trainer": settings}
-    data = trainer.datamodule  # type: ignore[attr-defined]
-    if not isinstance(data, LogicDataModule):
-        return {"recipe": recipe}
-    about = {
-        "name": data.name or data.hub_id,
-        "hub_id": data.hub_id,
-        "credit": data.credit,
-        "training_rows": len(data.splits["train"]),
-    }
-    return {"data": about, "recipe": {**recipe, "data": data.recipe()}}
+        self._best.kept, self._seconds_before = state_dict["best"], state_dict["seconds"]

@@ -5,7 +5,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger, WandbLogger
 
-from .. import gates
+from ..circuit import gates
 from ..nn import gate_layers
 
 
@@ -22,8 +22,9 @@ class LogGates(Callback):
     def __init__(self) -> None:
         self._logged_step = -1
 
+    @torch.no_grad()
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        layers = gate_layers(pl_module)
+        layers = gate_layers(pl_module, learning=True)
         if trainer.sanity_checking or not (trainer.is_global_zero and trainer.loggers and layers):
             return
         self._logged_step = trainer.global_step
@@ -42,7 +43,7 @@ class LogGates(Callback):
         for logger in trainer.loggers:
             logger.log_metrics(values, step)
             if isinstance(logger, WandbLogger | TensorBoardLogger):
-                from ..circuit.explain.figures import gate_distribution
+                from ..explain.figures import gate_distribution
 
                 if isinstance(logger, WandbLogger):
                     logger.log_image("gate_distribution", [gate_distribution(counts)], step)

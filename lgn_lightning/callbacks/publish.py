@@ -7,7 +7,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from .. import hub
-from ..hub.format import FILES
+from ..hub.push import published_files
 from .discretise import Discretise
 
 
@@ -68,12 +68,12 @@ class LogArtifact(_AfterExport):
             if isinstance(logger, WandbLogger) and trainer.is_global_zero:
                 import wandb
 
-                run, report = logger.experiment, self.exporter.model.report
+                run, report = logger.experiment, self.exporter.report
                 run.summary.update(
                     {f"test/{name}": value for name, value in report.get("test", {}).items() if name != "confusion"}
                 )
-                if self.folder.exists():
+                if self.exporter.circuit:
                     artifact = wandb.Artifact(f"model-{run.id}", type="model")
-                    for name in FILES:
-                        artifact.add_file(str(self.folder / name))
+                    for path in published_files(self.folder).values():
+                        artifact.add_file(str(path))
                     run.log_artifact(artifact)

@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from ..hub.atomic import earlier_name
+from ..common.atomic import earlier_name
 
 _STEPS_BETWEEN_VOTES = 16
 
@@ -30,11 +30,11 @@ class Resumable(Checkpoint):
     """
 
     def __init__(self, path: str | PathLike[str], every_seconds: float = 300, hint: str | None = None) -> None:
-        self.path, self.every_seconds = Path(path), every_seconds
+        self.path, self.every_seconds = Path(path).expanduser(), every_seconds
         self.hint = hint or f"Resume with ckpt_path={str(path)!r}."
         self._handlers: dict[int, Any] = {}
         self._signal = self._seen_step = 0
-        self._saved_at, self._owns_path = 0.0, False
+        self._saved_at, self._owns_path, self._stepped = 0.0, False, True
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._signal, self._seen_step, self._saved_at = 0, trainer.global_step, time.monotonic()
@@ -52,17 +52,17 @@ class Resumable(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        stepped, self._seen_step = trainer.global_step != self._seen_step, trainer.global_step
+        self._stepped, self._seen_step = trainer.global_step != self._seen_step, trainer.global_step
         # A run that resumes just before a validation would skip it, and might then export other weights.
         if (
-            stepped
+            self._stepped
             and not _validation_follows(trainer, batch_idx)
             and (trainer.world_size == 1 or trainer.global_step % _STEPS_BETWEEN_VOTES == 1)
         ):
             self._save_if_due(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and not trainer.sanity_checking and not trainer.fit_loop._should_accumulate():
+        if trainer.state.fn == "fit" and not trainer.sanity_checking and self._stepped:
             self._save_if_due(trainer)
 
     def _save_if_due(self, trainer: Trainer) -> None:

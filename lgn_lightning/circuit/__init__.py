@@ -1,7 +1,9 @@
-"""The discrete network: simplify, run, export, explain. Nothing here imports Lightning."""
+"""The discrete network as NumPy data: an encoding, stages of tables and a head. It is simplified and run here."""
 
-from .circuit import Circuit, Label
-from .stage import Stage, Window
+from .circuit import Circuit
+from .geometry import Window
+from .head import Head, Label, Target
+from .stage import Stage
 from .statistics import Statistics
 
-__all__ = ["Circuit", "Label", "Stage", "Statistics", "Window"]
+__all__ = ["Circuit", "Head", "Label", "Stage", "Statistics", "Target", "Window"]

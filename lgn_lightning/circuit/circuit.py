@@ -5,166 +5,181 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
+from importlib import import_module
+from itertools import accumulate
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from ..checks import positive_number, whole_number
-from ..kernels import engine
+from ..common.arrays import Array, is_on_accelerator, like, to_numpy, type_name
+from ..common.checks import whole_number
+from . import engine
 from .encodings import BitEncoding, Encoding
-from .encodings.base import cuts_tensor
-from .loops import compile_loops, runs_as_loop
-from .lowering import lower
+from .head import Head, Label
+from .loops import compile_loops, looped_stages
 from .netlist import Netlist, simplify
+from .program import Program
 from .schedule import compile_program
-from .stage import MOST_GATES, Stage, check_groups
+from .stage import MOST_GATES, Stage
 from .statistics import Statistics, measure
 
 if TYPE_CHECKING:
-    from .explain import Explanation
+    from ..explain import Explanation
 
-Label = str | int | float | bool
 Folder = str | PathLike[str]
 
-_BITS_PER_CHUNK = 2**26
 
-
-def checked_classes(classes: int | Sequence[Label]) -> list[Label]:
-    """Class labels as plain Python values. A number stands for 0, 1, 2 and so on."""
-    if not hasattr(classes, "__len__") or isinstance(classes, str):
-        return list(range(whole_number("classes", classes, most=2**20)))
-    labels = [label.item() if isinstance(label, np.generic | Tensor) else label for label in classes]  # type: ignore[union-attr]
-    if not labels or not all(isinstance(label, Label) for label in labels) or len(set(labels)) < len(labels):
-        raise ValueError(f"classes must be distinct texts or numbers; got {labels!r:.200}")
-    return labels
+def _later(part: str) -> Any:
+    """For the conveniences that later parts of the package provide."""
+    return import_module(f"...{part}", __name__)
 
 
 class Circuit:
-    """A frozen logic gate network: an encoding, stages of gates, and one group of votes per class.
+    """A frozen network: an encoding, stages of lookup tables, and a head that sums their votes.
 
-    It is simplified and compiled on first use, with no C compiler involved. A tie goes to the lowest class.
+    It is simplified and scheduled on first use. A tie goes to the lowest class. Votes and probabilities come back as
+    tensors on the input's device if the input is a tensor, and otherwise as NumPy arrays.
 
     Args:
-        stages: Each reads the outputs of the one before.
-        classes: The class labels, or their number.
+        stages: Each reads the outputs of those before it.
+        classes: A `Head`. Or the class labels, or their number, for equal groups of voters with one vote each.
         encoding: How raw data becomes the input bits. By default it is bits already.
-        tau: Votes divided by this are the logits behind `probabilities`.
+        tau: Unless a `Head` is given, votes divided by this are the logits behind `probabilities`.
+        effects: [sums, features]: what each feature was measured to be worth on held-out rows, for explanations.
     """
 
     def __init__(
         self,
         stages: Sequence[Stage],
-        classes: int | Sequence[Label],
+        classes: Head | int | Sequence[Label],
         encoding: Encoding | None = None,
         tau: float = 1.0,
+        effects: np.ndarray | None = None,
     ) -> None:
         if not stages:
             raise ValueError("a circuit needs at least one layer of gates")
         self.stages = tuple(stages)
-        self.classes = checked_classes(classes)
+        self.head = classes if isinstance(classes, Head) else Head.counting(stages[-1].outputs, classes, tau)
         self.encoding = encoding or BitEncoding(stages[0].inputs)
-        self.tau = positive_number("tau", tau)
-        width = self.encoding.bits
+        self.effects = effects
+        widths = [self.encoding.bits]
         for index, stage in enumerate(stages):
-            if stage.inputs != width:
-                raise ValueError(f"layer {index} takes {stage.inputs} inputs, but gets {width}")
-            width = stage.outputs
-        check_groups(width, len(self.classes))
-        whole_number("the number of gates", sum(stage.outputs for stage in stages), most=MOST_GATES)
-        self._programs: dict[torch.device, engine.Program] = {}
+            if stage.inputs not in accumulate(reversed(widths)):
+                raise ValueError(f"layer {index} takes {stage.inputs} inputs, but gets {widths[-1]}")
+            widths.append(stage.outputs)
+        if len(self.head.weights) != widths[-1]:
+            raise ValueError(f"the head has {len(self.head.weights)} voters, and the last layer {widths[-1]} outputs")
+        whole_number("the number of gates", sum(widths[1:]), most=MOST_GATES)
+        shape = (len(self.head.target), self.encoding.features)
+        if effects is not None and (effects.shape != shape or not np.isfinite(effects).all()):
+            raise ValueError(f"effects must be finite numbers of shape {shape}; got the shape {effects.shape}")
 
-    @classmethod
-    def from_module(cls, module: nn.Module, classes: Sequence[Label] | None = None) -> Self:
-        """Discretises a Sequential of an optional encoder, logic layers and a GroupSum. The module is left as it is."""
-        encoding, stages, groups, tau = lower(module)
-        if classes is not None and len(classes) != groups:
-            raise ValueError(f"{len(classes)} class labels were given for a GroupSum of {groups}")
-        return cls(stages, groups if classes is None else classes, encoding, tau)
+    @property
+    def classes(self) -> list[Label]:
+        """The name of each sum."""
+        return list(self.head.target.names)
+
+    @property
+    def tau(self) -> float:
+        return float(self.head.tau[0])
 
     def describe(self) -> dict[str, Any]:
-        """Everything but the gate tables, as JSON."""
-        stages = [{"inputs": stage.inputs, "window": stage.window and asdict(stage.window)} for stage in self.stages]
-        return {"encoding": self.encoding.to_json(), "classes": self.classes, "tau": self.tau, "stages": stages}
+        """Everything but the `arrays`, as JSON."""
+        head = self.head
+        return {
+            "encoding": self.encoding.to_json(),
+            "stages": [{"inputs": one.inputs, "window": one.window and asdict(one.window)} for one in self.stages],
+            "head": {**asdict(head.target), "tau": head.tau.tolist(), "offset": head.offset.tolist()},
+        }
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The tables, wires, weights and biases, by name."""
+        arrays = {f"head.{name}": getattr(self.head, name) for name in ("groups", "weights", "bias")}
+        for index, stage in enumerate(self.stages):
+            arrays |= {f"stages.{index}.tables": stage.tables, f"stages.{index}.wires": stage.wires}
+        return arrays
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal circuits."""
-        digest = hashlib.sha256(json.dumps(self.describe(), sort_keys=True).encode())
-        for stage in self.stages:
-            digest.update(stage.gates.tobytes() + stage.wires.tobytes())
+        description = {**self.describe(), "encoding": self.encoding.to_json(every_field=False)}
+        digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+        for array in self.arrays().values():
+            digest.update(array.data)
         return digest.hexdigest()[:16]
 
     @cached_property
     def netlist(self) -> Netlist:
         """The simplified form."""
-        return simplify(self.stages, len(self.classes))
-
-    def program(self, device: torch.device | None = None) -> engine.Program:
-        """The instructions that the engine runs on a device."""
-        device = device or torch.device("cpu")
-        if device not in self._programs:
-            self._programs[device] = compile_program(self.netlist, in_order=device.type == "cpu").to(device)
-        return self._programs[device]
+        return simplify(self.stages, self.head)
 
     @cached_property
-    def c_program(self) -> engine.Program:
-        """Those of the exported C. They are the CPU's, but for convolutions: loops are smaller, and a little slower."""
-        return compile_loops(self.stages, len(self.classes)) if runs_as_loop(self.stages[0]) else self.program()
+    def program(self) -> Program:
+        """The instructions that the CPU's engine runs."""
+        return compile_program(self.netlist)
+
+    @cached_property
+    def c_program(self) -> Program:
+        """Those of the exported C. They are the engine's, but for convolutions, whose loops are smaller and slower."""
+        return compile_loops(self.stages, self.head) if looped_stages(self.stages) else self.program
 
     def statistics(self) -> Statistics:
         return measure(self.stages, self.netlist, self.c_program)
 
-    def votes(self, bits: Any) -> Tensor:
-        """Int32 [N, classes] for encoded input: bool [N, inputs], or grey values that count as `x > 0.5`."""
-        return self._infer(self._bit_input.prepare(bits), (0,))[0]
+    def votes(self, bits: Any) -> Array:
+        """Int32 [N, sums] for encoded input: bool [N, inputs], or grey values that count as `x > 0.5`."""
+        rows = self._bit_input.from_array(bits)
+        return like(self._run(self._bit_input, rows)[0], rows)
 
     def predict(self, raw: Any) -> np.ndarray:
         """The class labels of raw input: images, a data frame or bits, as the encoding has it."""
-        return self.labels(self.run(self.encoding.prepare(raw))[1])
+        return self.head.decide(*map(to_numpy, self._run(self.encoding, self.encoding.prepare(raw))))
 
-    def predict_votes(self, raw: Any) -> Tensor:
-        """Int32 [N, classes] for raw input."""
+    def predict_votes(self, raw: Any) -> Array:
+        """Int32 [N, sums] for raw input."""
         return self.run(self.encoding.prepare(raw))[0]
 
-    def predict_proba(self, raw: Any) -> Tensor:
-        """Float64 [N, classes] for raw input."""
+    def predict_proba(self, raw: Any) -> Array:
+        """Float64 [N, sums] for raw input."""
         return self.probabilities(self.predict_votes(raw))
 
-    def probabilities(self, votes: Tensor) -> Tensor:
+    def probabilities(self, votes: Array) -> Array:
         """The softmax of votes / tau, as in training. It is not calibrated."""
-        return (votes.double() / self.tau).softmax(1)
+        return like(self.head.probabilities(to_numpy(votes)), votes)
 
-    def labels(self, winners: Tensor) -> np.ndarray:
-        return self._labels.take(winners.cpu().numpy())
+    def labels(self, winners: Array) -> np.ndarray:
+        return self.head.target.array.take(to_numpy(winners))
 
-    def run(self, prepared: Tensor) -> tuple[Tensor, Tensor]:
-        """Votes and winning class indices for rows from `encoding.prepare`."""
-        if prepared.dtype != torch.uint8 or prepared.shape[1:] != (self.encoding.features,):
+    def run(self, prepared: Array) -> tuple[Array, Array]:
+        """Votes and the index of the largest, for rows from `encoding.prepare`."""
+        if type_name(prepared) != "uint8" or prepared.shape[1:] != (self.encoding.features,):
             raise ValueError(
                 f"expected uint8 [N, {self.encoding.features}]; got {prepared.dtype} {list(prepared.shape)}"
             )
-        # A table's bits are spelled out before they enter the engine, so it goes a part at a time.
-        step = max(512, _BITS_PER_CHUNK // self.encoding.bits) if self.encoding.kind == "table" else len(prepared)
-        if len(prepared) <= step:
-            return self._infer(*self.encoding.engine_input(prepared))
-        votes, winners = zip(*map(self.run, prepared.split(step)), strict=True)
-        return torch.cat(votes), torch.cat(winners)
+        votes, winners = self._run(self.encoding, prepared)
+        return like(votes, prepared), like(winners, prepared)
 
-    def _infer(self, rows: Tensor, cuts: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-        return engine.infer(self.program(rows.device), rows, cuts_tensor(cuts, rows.device))
+    def _run(self, encoding: Encoding, rows: Array) -> tuple[Array, Array]:
+        if is_on_accelerator(rows):
+            return _later("kernels.engine").run(self, encoding, rows)
+        return engine.run(self.program, encoding, to_numpy(rows))
 
     @cached_property
     def _bit_input(self) -> BitEncoding:
         return BitEncoding(self.encoding.bits)
 
-    @cached_property
-    def _labels(self) -> np.ndarray:
-        kinds = set(map(type, self.classes))
-        return np.array(self.classes, None if kinds in ({int}, {float}, {bool}) else object)
+    @staticmethod
+    def from_module(module: Any, classes: Sequence[Label] | None = None, *, example: Any = None) -> "Circuit":
+        """Traces a module in eval(), and checks that the circuit computes the same. The module is left as it is.
+
+        Args:
+            module: Any that leads through logic layers to a `GroupSum`.
+            classes: The class labels. By default 0, 1, 2 and so on.
+            example: A batch of its input. A Sequential, or a module with one of our encoders, needs none.
+        """
+        return _later("nn.lowering").lower(module, classes, example).circuit
 
     def export_c(
         self, folder: Folder, prefix: str = "model", word_bits: int | None = None, test_vectors: int = 0
@@ -172,39 +187,38 @@ class Circuit:
         """Writes `<prefix>.c` and `<prefix>.h`, self-contained C99, and returns the path of the first.
 
         Args:
-            folder: Made if need be.
+            folder: Made if need be. A file in it that is not an unedited export is never replaced.
             prefix: Of the files and of every name in them, so that several models link together.
             word_bits: The samples that a batch call runs at once: 8, 16, 32, 64, or a vector of 128, 256 or 512.
                 By default, the widest word of the compiler's target.
             test_vectors: Known answers to include, for `<prefix>_self_test` to check on the device.
         """
-        from .export import c_files, write_files
-
-        return write_files(Path(folder), c_files(self, prefix, word_bits, test_vectors))
+        return _later("export").export_c(self, folder, prefix, word_bits, test_vectors)
 
     def export_verilog(self, folder: Folder, prefix: str = "model", pipeline: int = 0, test_vectors: int = 64) -> Path:
         """Writes the module `<prefix>.v` and its test bench `<prefix>_tb.v`, and returns the path of the first.
 
         Args:
-            folder: Made if need be.
+            folder: As for `export_c`.
             prefix: The module's name.
             pipeline: Puts registers after every so many levels of logic. 0 gives a combinational module.
             test_vectors: The samples that the test bench checks.
         """
-        from .export import verilog_files, write_files
+        return _later("export").export_verilog(self, folder, prefix, pipeline, test_vectors)
 
-        return write_files(Path(folder), verilog_files(self, prefix, pipeline, test_vectors))
+    def explain(self, raw: Any = None, labels: Any = None) -> "Explanation":
+        """Gate distributions, what each class depends on, single decisions, rules and figures.
 
-    def explain(self) -> "Explanation":
-        """Gate distributions, what each class depends on, single decisions, rules and figures."""
-        from .explain import Explanation
-
-        return Explanation(self)
+        Args:
+            raw: Samples to measure the features' effects on. By default, those measured at the end of the fit.
+            labels: Their true classes. By default, the predicted ones.
+        """
+        return _later("explain").Explanation(self, raw, labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Without the compiled programs: they may live on a GPU, and torch cannot unpickle uint16.
-        return type(self), (self.stages, self.classes, self.encoding, self.tau)
+        # Without what is derived from these.
+        return type(self), (self.stages, self.head, self.encoding, self.tau, self.effects)
 
     def __repr__(self) -> str:
         widths = " -> ".join(str(width) for width in (self.encoding.bits, *(stage.outputs for stage in self.stages)))
-        return f"Circuit({self.encoding.kind}, {widths}, {len(self.classes)} classes)"
+        return f"Circuit({self.encoding.kind}, {widths}, {len(self.head.target)} {self.head.target.kind})"

@@ -1,4 +1,4 @@
-"""Simplifies stages into a netlist of AND and XOR nodes whose inversions sit on the edges.
+"""Simplifies stages into a netlist of AND, XOR and table nodes, whose inversions sit on the edges.
 
 A signal is a number: 0 is the constant false, 1 to `inputs` are the input bits, and the nodes follow. A literal is
 `2 * signal`, plus 1 where it is inverted.
@@ -7,10 +7,13 @@ A signal is a number: 0 is the constant false, 1 to `inputs` are the input bits,
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from ..gates import TRUTH
+from . import truth
+from .gates import TRUTH
+from .head import Head
 from .stage import Stage
 
 
@@ -21,16 +24,29 @@ class Netlist:
     Attributes:
         inputs: The number of input bits.
         is_xor: [nodes]. An XOR's operands are never inverted.
-        operands: [2, nodes] literals.
-        levels: Nodes `levels[d]` to `levels[d + 1]` have d + 1 gates on their longest path from an input.
-        votes: [classes, group] literals.
+        tables: [nodes]: 0 for an AND or an XOR. Otherwise, bit c is the output where operand i carries bit i of c. A
+            table reads all of its 3 to 6 operands, and they are never inverted.
+        operands: [the largest fan-in, nodes] literals, and 0 where a node has fewer.
+        levels: Nodes `levels[d]` to `levels[d + 1]` have d + 1 nodes on their longest path from an input.
+        voters: The literals that vote, sum by sum. None is constant.
+        weights: Their weights, all positive.
+        starts: [sums + 1]: where the voters of each sum begin.
+        bias: [sums]: the votes that are always cast.
     """
 
     inputs: int
     is_xor: np.ndarray
+    tables: np.ndarray
     operands: np.ndarray
     levels: np.ndarray
-    votes: np.ndarray
+    voters: np.ndarray
+    weights: np.ndarray
+    starts: np.ndarray
+    bias: np.ndarray
+
+    @property
+    def nodes(self) -> int:
+        return len(self.is_xor)
 
     @property
     def first_node(self) -> int:
@@ -38,36 +54,56 @@ class Netlist:
 
     @property
     def signals(self) -> int:
-        return self.first_node + len(self.is_xor)
+        return self.first_node + self.nodes
 
     @cached_property
     def level_slices(self) -> list[slice]:
-        return [slice(start, end) for start, end in zip(self.levels[:-1], self.levels[1:], strict=True)]
-
-    @cached_property
-    def bias(self) -> np.ndarray:
-        """[classes]: the votes that are always cast."""
-        return (self.votes == 1).sum(1)
+        return [slice(start, end) for start, end in pairwise(self.levels)]
 
     def inputs_read(self) -> np.ndarray:
         """The input bits that any node or vote reads, in order."""
-        signals = np.concatenate([self.operands.ravel(), self.votes.ravel()]) >> 1
+        signals = np.concatenate([self.operands.ravel(), self.voters]) >> 1
         return np.unique(signals[(signals > 0) & (signals < self.first_node)]) - 1
 
-    def live_votes(self, index: int) -> np.ndarray:
-        """The literals that vote for a class and are not constant."""
-        return self.votes[index][self.votes[index] > 1]
+    def votes(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The literals that vote for a sum, and their weights."""
+        own = slice(self.starts[index], self.starts[index + 1])
+        return self.voters[own], self.weights[own]
+
+    def planes(self, index: int) -> list[np.ndarray]:
+        """For each power of two, from 1 upward, the literals whose weight for a sum contains it."""
+        literals, weights = self.votes(index)
+        return [literals[weights >> power & 1 == 1] for power in range(int(weights.max(initial=0)).bit_length())]
 
 
-def simplify(stages: Sequence[Stage], classes: int) -> Netlist:
-    """Folds constants, wires and inversions, merges equal gates, and drops dead ones. No vote changes."""
+def simplify(stages: Sequence[Stage], head: Head) -> Netlist:
+    """Folds constants, wires and inversions, merges equal nodes, and drops dead ones. No vote changes."""
+    builder, literals = _build(stages)
+    # A negative weight is a positive one on the inverse, less a constant.
+    literals, weights = literals ^ (head.weights < 0), np.abs(head.weights.astype(np.int64))
+    bias = head.bias + head.by_sum(head.weights.clip(max=0) + weights * (literals == 1))
+    live = (literals > 1) & (weights > 0)
+    return builder.finish(literals[live], weights[live], np.cumsum([0, *head.by_sum(live)]), bias)
+
+
+def simplify_outputs(stages: Sequence[Stage]) -> Netlist:
+    """Its `voters` are the outputs of the last stage, constant ones too."""
+    builder, literals = _build(stages)
+    return builder.finish(literals, np.ones_like(literals), np.array([0, len(literals)]), np.zeros(1, int))
+
+
+def _build(stages: Sequence[Stage]) -> tuple["_Builder", np.ndarray]:
     builder = _Builder(stages[0].inputs, sum(stage.outputs for stage in stages))
-    literals = 2 * np.arange(1, stages[0].inputs + 1)
+    # One more at the end, for padding to read as wire -1.
+    literals, end = np.zeros(len(builder.depths), np.int64), stages[0].inputs
+    literals[:end] = 2 * np.arange(1, end + 1)
     for stage in stages:
-        gates, wires = stage.unrolled()
-        a, b = np.append(literals, 0)[wires]
-        literals = builder.add(gates, a, b)
-    return builder.finish(literals.reshape(classes, -1))
+        tables, wires = stage.unrolled()
+        operands = literals[end - stage.inputs : end + 1][wires]
+        add = builder.add_gates if stage.fan_in == 2 else builder.add_tables
+        literals[end : end + stage.outputs] = add(tables, operands)
+        end += stage.outputs
+    return builder, literals[end - stages[-1].outputs : end]
 
 
 def _substitute(a_becomes: Sequence[int], b_becomes: Sequence[int]) -> np.ndarray:
@@ -87,18 +123,23 @@ _INVERTED = np.where(_ONES % 2 == 1, _ONES == 3, TRUTH[:, 0])
 _ROW = (_INVERTED[:, None] != TRUTH).argmax(1)
 _NEGATES_A, _NEGATES_B = ~_IS_XOR & (_ROW // 2 == 0), ~_IS_XOR & (_ROW % 2 == 0)
 
+_TABLES_AT_ONCE = 2**16
+
 
 class _Builder:
     def __init__(self, inputs: int, most_nodes: int) -> None:
         self.inputs = inputs
         self.depths = np.zeros(inputs + 1 + most_nodes, np.int32)
         self.signals = inputs + 1
-        self.batches: list[np.ndarray] = []
-        # Every node so far, by sorted key: equal gates are merged across stages too.
+        self.batches: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        """`is_xor`, `tables` and `operands` of nodes that do not read each other."""
+        # Every node so far, so that equal ones are merged across stages too. Gates go by a sorted key.
         self.known_keys, self.known_signals = np.array([np.iinfo(np.int64).max]), np.array([0])
+        self.known_tables: dict[bytes, int] = {}
 
-    def add(self, gates: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """The literals of `gates` applied to the literals a and b."""
+    def add_gates(self, gates: np.ndarray, operands: np.ndarray) -> np.ndarray:
+        """The literals of `gates` applied to the literals [2, gates]."""
+        a, b = operands
         for applies, substitution in [(a & 1, _INVERT_A), (b & 1, _INVERT_B), (a < 2, _ZERO_A), (b < 2, _ZERO_B)]:
             gates = np.where(applies, substitution[gates], gates)
         a, b = a & ~1, b & ~1
@@ -107,38 +148,67 @@ class _Builder:
         literals = np.where(reads_a, a, np.where(reads_b, b, 0))
         real = np.flatnonzero(reads_a & reads_b)
         kinds = gates[real]
-        literals[real] = 2 * self._nodes(_IS_XOR[kinds], a[real] + _NEGATES_A[kinds], b[real] + _NEGATES_B[kinds])
+        literals[real] = 2 * self._gates(_IS_XOR[kinds], a[real] + _NEGATES_A[kinds], b[real] + _NEGATES_B[kinds])
         return literals + _INVERTED[gates]
 
-    def _nodes(self, is_xor: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def add_tables(self, tables: np.ndarray, operands: np.ndarray) -> np.ndarray:
+        """The literals of a stage's `tables` applied to the literals [fan-in, tables]."""
+        if len(tables) > _TABLES_AT_ONCE:
+            halves = slice(len(tables) // 2), slice(len(tables) // 2, None)
+            return np.concatenate([self.add_tables(tables[half], operands[:, half]) for half in halves])
+        entries, signals = truth.reduce(tables, operands)
+        fan_in, literals = (signals > 0).sum(0), np.empty(len(tables), np.int64)
+        wide = fan_in > 2
+        gates = entries[~wide][:, [0, 2, 1, 3]] @ np.array([8, 4, 2, 1])
+        literals[~wide] = self.add_gates(gates, 2 * signals[:2, ~wide])
+        # Of a table and its inverse, only the one that gives 0 for zeros is kept.
+        inverted = entries[wide, 0]
+        own = (entries[wide] ^ inverted[:, None]) & (np.arange(entries.shape[1]) < 2 ** fan_in[wide, None])
+        literals[wide] = 2 * self._tables(truth.pack(own), 2 * signals[:, wide]) + inverted
+        return literals
+
+    def _gates(self, is_xor: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         keys, which = np.unique(np.minimum(a, b) << 32 | np.maximum(a, b) << 1 | is_xor, return_inverse=True)
         places = np.searchsorted(self.known_keys, keys)
         signals, new = self.known_signals[places], self.known_keys[places] != keys
-        fresh = np.arange(self.signals, self.signals + new.sum())
-        signals[new], self.signals = fresh, self.signals + len(fresh)
-        self.depths[fresh] = self.depths[_operands(keys[new]) >> 1].max(0) + 1
-        self.batches.append(keys[new])
-        self.known_keys = np.insert(self.known_keys, places[new], keys[new])
-        self.known_signals = np.insert(self.known_signals, places[new], fresh)
+        keys = keys[new]
+        operands = np.stack([keys >> 32, (keys & 0xFFFFFFFF) >> 1])
+        signals[new] = self._append((keys & 1).astype(bool), np.zeros(len(keys), np.uint64), operands)
+        self.known_keys = np.insert(self.known_keys, places[new], keys)
+        self.known_signals = np.insert(self.known_signals, places[new], signals[new])
         return signals[which]
 
-    def finish(self, votes: np.ndarray) -> Netlist:
+    def _tables(self, tables: np.ndarray, operands: np.ndarray) -> np.ndarray:
+        keys = [row.tobytes().rstrip(b"\0") for row in np.column_stack([tables.view(np.int64), operands.T])]
+        new = {key: index for index, key in enumerate(keys) if key not in self.known_tables}
+        rows = np.array(list(new.values()), int)
+        signals = self._append(np.zeros(len(rows), bool), tables[rows], operands[:, rows])
+        self.known_tables.update(zip(new, signals.tolist(), strict=True))
+        return np.array([self.known_tables[key] for key in keys], np.int64)
+
+    def _append(self, is_xor: np.ndarray, tables: np.ndarray, operands: np.ndarray) -> np.ndarray:
+        fresh = np.arange(self.signals, self.signals + len(tables))
+        self.signals += len(fresh)
+        self.depths[fresh] = self.depths[operands >> 1].max(0) + 1
+        self.batches.append((is_xor, tables, operands))
+        return fresh
+
+    def finish(self, voters: np.ndarray, weights: np.ndarray, starts: np.ndarray, bias: np.ndarray) -> Netlist:
         first = self.inputs + 1
         alive = np.zeros(self.signals, bool)
-        alive[votes >> 1] = True
-        end = self.signals
-        for batch in reversed(self.batches):
-            alive[_operands(batch[alive[end - len(batch) : end]]) >> 1] = True
-            end -= len(batch)
-        kept = first + np.flatnonzero(alive[first:])
-        kept = kept[np.argsort(self.depths[kept], kind="stable")]
+        alive[voters >> 1] = True
+        end, fan_in = self.signals, 2
+        for _, tables, operands in reversed(self.batches):
+            read = operands[:, alive[end - len(tables) : end]]
+            alive[read >> 1] = True
+            end, fan_in = end - len(tables), max(fan_in, read.any(1).sum())
+        kept = np.flatnonzero(alive[first:])
+        kept = kept[np.argsort(self.depths[first + kept], kind="stable")]
         renamed = np.arange(self.signals)
-        renamed[kept] = first + np.arange(len(kept))
-        keys = np.concatenate(self.batches)[kept - first]
-        operands, votes = (2 * renamed[literals >> 1] + (literals & 1) for literals in (_operands(keys), votes))
-        levels = np.cumsum(np.bincount(self.depths[kept], minlength=1))
-        return Netlist(self.inputs, (keys & 1).astype(bool), operands, levels, votes)
-
-
-def _operands(keys: np.ndarray) -> np.ndarray:
-    return np.stack([keys >> 32, (keys & 0xFFFFFFFF) >> 1])
+        renamed[first + kept] = first + np.arange(len(kept))
+        is_xor, tables, parts = zip(*self.batches, strict=True)
+        operands = np.hstack([np.pad(part[:fan_in], [(0, max(fan_in - len(part), 0)), (0, 0)]) for part in parts])
+        operands, voters = (2 * renamed[literals >> 1] + (literals & 1) for literals in (operands[:, kept], voters))
+        levels = np.cumsum(np.bincount(self.depths[first + kept], minlength=1))
+        kinds = np.concatenate(is_xor)[kept], np.concatenate(tables)[kept]
+        return Netlist(self.inputs, *kinds, operands, levels, voters, weights, starts, bias)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..kernels.engine import Program
 from .netlist import Netlist
+from .program import Program
 from .stage import Stage
 
 
@@ -12,11 +12,11 @@ from .stage import Stage
 class Statistics:
     """
     Attributes:
-        gates_trained: All gates, a convolution's counted at each position.
-        gates_kept: The two-input gates left after simplifying. Inversions are free.
+        gates_trained: All gates and tables of two or more inputs, a convolution's counted at each position.
+        gates_kept: Those left after simplifying. Inversions are free.
         adder_gates: The gates that count the votes, as full adders of five gates and half adders of two.
         depth: The gates on the longest path to a vote.
-        paper_bytes: 4 bits per trained gate, the papers' measure. It leaves out the wiring.
+        paper_bytes: The trained truth tables, at 4 bits a gate: the papers' measure. It leaves out the wiring.
         program_bytes: The tables of the exported C, wiring included.
         workspace_bytes: The RAM that one sample needs.
     """
@@ -31,13 +31,14 @@ class Statistics:
 
 
 def measure(stages: Sequence[Stage], netlist: Netlist, program: Program) -> Statistics:
-    voters = [len(netlist.live_votes(index)) for index in range(len(netlist.votes))]
+    voters = [sum(map(len, netlist.planes(index))) for index in range(len(netlist.bias))]
+    trained = [stage for stage in stages if stage.fan_in > 1]
     return Statistics(
-        gates_trained=sum(stage.outputs for stage in stages),
-        gates_kept=len(netlist.is_xor),
+        gates_trained=sum(stage.outputs for stage in trained),
+        gates_kept=netlist.nodes,
         adder_gates=sum(5 * (n - n.bit_length()) + 2 * (n.bit_length() - n.bit_count()) for n in voters),
         depth=len(netlist.level_slices),
-        paper_bytes=(sum(len(stage.gates) for stage in stages) + 1) // 2,
+        paper_bytes=(sum(len(stage.tables) << stage.fan_in for stage in trained) + 7) // 8,
         program_bytes=program.runs.nbytes + program.operands.nbytes + program.bias.nbytes,
         workspace_bytes=program.slots,
     )

@@ -1,5 +1,6 @@
 """Data that is in memory already."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -7,12 +8,12 @@ import numpy as np
 
 from ..circuit import Label
 from ..circuit.encodings import ImageEncoding
-from ..circuit.encodings.base import as_tensor
+from ..common.arrays import to_numpy
 from ..nn import BitEncoder, Encoder, ImageEncoder
+from ..readers.labels import LabelReader
 from .augment import Augment
 from .batches import Split
-from .labels import LabelReader
-from .module import LogicDataModule
+from .module import Loaded, LogicDataModule
 
 
 class ArrayDataModule(LogicDataModule):
@@ -39,21 +40,20 @@ class ArrayDataModule(LogicDataModule):
         self._arrays = {"train": (inputs, labels), **({"test": test} if test else {})}
         self._encoder_given, self.transform = encoder, augment
 
-    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> dict[str, Split]:
-        self.encoder = (
-            encoder or self._encoder_given or BitEncoder(as_tensor(self._arrays["train"][0]).shape[1:].numel())
-        )
-        encoding, reader, splits = self.encoder.encoding, LabelReader(), {}
+    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
+        encoder = encoder or self._encoder_given or BitEncoder(math.prod(np.shape(self._arrays["train"][0])[1:]))
+        encoding, reader, files = encoder.encoding, LabelReader(), {}
         for name, (inputs, labels) in self._arrays.items():
             distinct, which, counts = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
             if which.shape != (len(inputs),) or (distinct != distinct).any():
                 raise ValueError(f"{len(inputs)} inputs need as many labels, none of them NaN; got {list(which.shape)}")
             classes = classes or reader.classes(zip(distinct.tolist(), counts, strict=True), "the data")
-            rows = encoding.prepare(inputs).cpu()
-            rows = rows.unflatten(1, encoding.shape) if isinstance(encoding, ImageEncoding) else rows.bool()
-            splits[name] = Split.whole(rows, reader.indices(distinct.tolist(), classes, f"the {name} data")[which])
-            self.classes = classes
-        return self.complete(splits)
+            rows = to_numpy(encoding.prepare(inputs))
+            if isinstance(encoding, ImageEncoding):
+                rows = rows.reshape(-1, *encoding.shape)
+            indices = reader.indices(distinct.tolist(), classes, f"the {name} data")[which]
+            files[name] = Split.whole(rows.view(bool) if encoding.kind == "bits" else rows, indices)
+        return Loaded(encoder, classes or [], files)
 
     def recipe(self) -> dict[str, Any]:
         return {
@@ -96,5 +96,5 @@ class DigitsDataModule(ArrayDataModule):
         )
         self.thresholds = thresholds
 
-    def recipe(self) -> dict[str, Any]:
-        return {**super().recipe(), "thresholds": self.thresholds}
+    def encoder_settings(self) -> dict[str, Any]:
+        return {"thresholds": self.thresholds}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..checks import positive_number, whole_number
+from ..common.checks import positive_number, whole_number
 
 _ELASTIC_KNOTS = 5
 

@@ -1,6 +1,7 @@
 """Batches cut straight from one array. A DataLoader's own work per batch exceeds a small network's whole step."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+
+from .seen import row_hashes
 
 Batch = tuple[Tensor, Tensor]
 Transform = Callable[[Tensor, np.random.Generator], Tensor]
@@ -17,15 +20,31 @@ _CHUNK_BYTES, _MOST_BATCHES_PER_CHUNK = 2**22, 64
 
 @dataclass(frozen=True)
 class Split:
-    """Some rows of an array that other splits may share, and that may be mapped from disk."""
+    """Some rows of an array that other splits may share, and that may be mapped from disk.
+
+    Attributes:
+        value_hashes: For a table, `row_hashes` of the values behind the rows' bytes.
+    """
 
     rows: Tensor
     labels: Tensor
     indices: np.ndarray
+    value_hashes: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, rows: Tensor, labels: Any) -> Self:
-        return cls(rows, torch.as_tensor(labels).long(), np.arange(len(rows)))
+    def whole(cls, rows: Any, labels: Any, value_hashes: np.ndarray | None = None) -> Self:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # nothing here writes to it
+            rows = rows.cpu() if isinstance(rows, Tensor) else torch.from_numpy(np.ascontiguousarray(rows))
+        return cls(rows, torch.as_tensor(labels).long(), np.arange(len(rows)), value_hashes)
+
+    def bytes(self) -> np.ndarray:
+        return self.rows.numpy().view(np.uint8)
+
+    def hashes(self) -> np.ndarray:
+        """Of all the array's rows, as `SeenFile` has them."""
+        of_bytes = row_hashes(self.bytes(), self.labels.numpy())
+        return np.stack([of_bytes if self.value_hashes is None else self.value_hashes, of_bytes])
 
     def __len__(self) -> int:
         return len(self.indices)

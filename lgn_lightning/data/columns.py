@@ -1,6 +1,9 @@
 """Decides, from training rows alone, what each column is and which bits it gives."""
 
+import json
+import shlex
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,12 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..circuit.encodings import Column
-from ..circuit.encodings.cells import Cells, Reading, looks_like_date
-from ..circuit.encodings.frames import column_indices
 from ..circuit.encodings.table import MISSING
+from ..readers.cells import Cells, Reading
+from ..readers.dates import looks_like_date
+from ..readers.frames import column_indices
+from ..readers.spelling import folded
 from .binning import Binning, choose_thresholds
+from .roles import looks_like_id
 
-_FEW_VALUES, _FEW_STRAYS, _FEWEST_ROWS_FOR_AN_ID = 32, 3, 50
+_FEW_VALUES = 32
+_FEWEST_ROWS_OF_A_VALUE = (2, 5)
+_NAMES_ROWS = "it looks like an id or a row number"
+_IS_RARE = "it looks like an id or free text"
+_HAS_REMEDY = (_NAMES_ROWS, _IS_RARE)
 
 
 @dataclass
@@ -28,12 +38,19 @@ class ColumnFitter:
     max_categories: int
     categorical: Sequence[str]
     thresholds: Mapping[str, Sequence[Any]]
+    keep: Sequence[str]
+    rows: int
+    """Of the whole table."""
+    has_header: bool
     notes: dict[str, str] = field(default_factory=dict)
     """What became of each column."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why, for those that give no bits."""
 
     def fit(self, table: pa.Table, labels: np.ndarray, cells: Cells) -> list[Column]:
         names = table.column_names
         categorical = {names[index] for index in column_indices(names, self.categorical)}
+        kept = {names[index] for index in column_indices(names, self.keep)}
         categorical |= {
             name for name in names if pa.types.is_dictionary(table[name].type) or table[name].type == pa.bool_()
         }
@@ -51,19 +68,31 @@ class ColumnFitter:
         numbers = cells.numbers({name: table[name] for name in flat if name not in categorical})
         columns = []
         for name in names:
-            fitted: Column | str = "left out: its cells are not single values"
+            fitted: Column | str = "its cells are not single values"
             if name in flat:
                 ordered = name in numbers and self._as_ordered(name, table[name], numbers[name], cells)
-                if ordered:
+                unnamed = self.has_header and name == "column0"
+                is_id = (
+                    ordered
+                    and ordered[0] == "number"
+                    and looks_like_id("id" if unnamed else name, ordered[1], self.rows)
+                )
+                if is_id and name not in {*kept, *given}:
+                    fitted = _NAMES_ROWS
+                elif ordered:
                     fitted = self._ordered_column(name, *ordered, labels, given.get(name), cells)
                 elif name in given:
                     raise ValueError(f"column {name!r} holds no numbers or dates, so it takes no thresholds")
                 else:
-                    fitted = self._category_column(name, cells.text(table[name]))
-            self.notes[name] = fitted if isinstance(fitted, str) else _describe(fitted)
-            columns += [] if isinstance(fitted, str) else [fitted]
+                    fitted = self._category_column(name, cells.text(table[name]), name in kept)
+            if isinstance(fitted, str):
+                remedy = f"; --data.keep {shlex.quote(json.dumps([name]))} keeps it" * (fitted in _HAS_REMEDY)
+                self.notes[name], self.left_out[name] = f"left out: {fitted}", fitted + remedy
+            else:
+                self.notes[name] = _describe(fitted)
+                columns.append(fitted)
         if not columns:
-            reasons = "; ".join(f"{name!r} is {note}" for name, note in list(self.notes.items())[:8])
+            reasons = ". ".join(f"{name!r}: {why}" for name, why in list(self.left_out.items())[:8])
             raise ValueError(f"no column can be learned from: {reasons or 'the labels are the only one'}")
         return columns
 
@@ -76,9 +105,11 @@ class ColumnFitter:
         if pa.types.is_timestamp(column.type) or 2 * sum(map(looks_like_date, sample)) > len(sample):
             kind, reading = "date", cells.dates(name, column)
         if reading.strays:
-            # A few words among many numbers are typing errors, to be named. More of them make a column of codes.
-            distinct = len(np.unique(reading.values[~np.isnan(reading.values)]))
-            if distinct <= _FEW_VALUES or len(reading.strays) > max(_FEW_STRAYS, distinct // 100):
+            # A few words among many numbers are to be named. Many words, or few numbers, make a column of codes.
+            known = reading.values[~np.isnan(reading.values)]
+            are_few = reading.stray_cells <= len(known) / (1 if len(reading.strays) <= _FEW_VALUES else 9)
+            is_measure = len(np.unique(known)) > min(_FEW_VALUES, max(len(known) / 2, 8))
+            if not (are_few and (is_measure or kind == "date")):
                 return None
         return kind, reading.checked(name, kind)
 
@@ -88,7 +119,7 @@ class ColumnFitter:
         present = ~np.isnan(values)
         known = values[present]
         if not len(known):
-            return "left out: it is empty"
+            return "it is empty"
         whole = bool((known == np.floor(known)).all() and np.abs(known).max() < 2**31 - 1)
         distinct = len(np.unique(known))
         if given is not None:
@@ -96,12 +127,10 @@ class ColumnFitter:
             thresholds = np.unique(
                 cells.dates(name, texts).checked(name, kind) if kind == "date" else np.array(given, float)
             )
-        elif kind == "number" and whole and _is_row_number(known, distinct):
-            return "left out: it numbers the rows"
         else:
             thresholds = choose_thresholds(known, labels[present], self.bins, self.binning)
         if not len(thresholds) and present.all():
-            return "left out: it is constant"
+            return "it is constant"
         # Without gaps in training, the network cannot learn what one means; a later gap counts as the median.
         missing = (
             int(np.searchsorted(thresholds, np.quantile(known, 0.5, method="lower"))) if present.all() else MISSING
@@ -109,33 +138,32 @@ class ColumnFitter:
         may_be_code = kind == "number" and whole and distinct <= _FEW_VALUES
         return Column(name, kind, tuple(thresholds), (), missing, self.one_hot, whole, may_be_code)
 
-    def _category_column(self, name: str, text: pa.ChunkedArray) -> Column | str:
+    def _category_column(self, name: str, text: pa.ChunkedArray, is_kept: bool) -> Column | str:
         counted = pc.value_counts(text.drop_null())
-        values, counts = counted.field("values"), counted.field("counts").to_numpy()
-        if len(values) + bool(text.null_count) < 2:
-            return "left out: it is constant"
-        commonest = pc.sort_indices(
-            pa.table([counts, values], ["count", "value"]), [("count", "descending"), ("value", "ascending")]
-        )
-        kept = commonest.to_numpy()[: self.max_categories]
-        if len(values) > _FEW_VALUES and 2 * len(values) > counts.sum():
-            # Mostly unique text. Only values that recur often can mean anything.
-            kept = kept[counts[kept] >= max(5, len(text) // 100)]
-            if not len(kept):
-                return "left out: it looks like an id or free text"
-        elif len(values) > len(kept) and 2 * counts[kept].sum() < counts.sum():
+        spellings: dict[str, Counter[str]] = {}
+        for value, count in sorted(
+            zip(*(counted.field(part).to_pylist() for part in ("values", "counts")), strict=True)
+        ):
+            spellings.setdefault(folded(value), Counter())[value] = count
+        counts = Counter({one.most_common(1)[0][0]: one.total() for one in spellings.values()})
+        if len(counts) + bool(text.null_count) < 2:
+            return "it is constant" if counts else "it is empty"
+        # A rare value teaches nothing, and may be somebody's name or address, which a saved model must not hold.
+        fewest = int(np.clip(len(text) // 20, *_FEWEST_ROWS_OF_A_VALUE))
+        if 2 * len(counts) > counts.total() > _FEW_VALUES / 2:
+            fewest = max(_FEWEST_ROWS_OF_A_VALUE[1], len(text) // 100)
+        common = {value: count for value, count in counts.most_common(self.max_categories) if count >= fewest}
+        if is_kept and not common:
+            common = dict(counts.most_common(self.max_categories))
+        if not common:
+            return _IS_RARE
+        if len(common) == self.max_categories and 2 * sum(common.values()) < counts.total():
             warnings.warn(
-                f"column {name!r} has {len(values):,} values, and only the {len(kept)} commonest get a bit",
+                f"column {name!r} has {len(counts):,} values, and only the {len(common)} commonest get a bit",
                 stacklevel=2,
             )
-        categories = tuple(sorted(values.take(kept).to_pylist()))
-        return Column(name, "category", categories=categories, missing=MISSING if text.null_count else MISSING - 1)
-
-
-def _is_row_number(values: np.ndarray, distinct: int) -> bool:
-    """Unique integers that run in the order of the rows. In a file sorted by class, they would give the label away."""
-    steps = np.diff(values)
-    return distinct == len(values) >= _FEWEST_ROWS_FOR_AN_ID and bool((steps > 0).all() or (steps < 0).all())
+        missing = MISSING if text.null_count else MISSING - 1
+        return Column(name, "category", categories=tuple(sorted(common)), missing=missing)
 
 
 def _describe(column: Column) -> str:

@@ -5,18 +5,15 @@ from dataclasses import asdict
 from os import PathLike
 from typing import Any, Literal
 
-import numpy as np
-
 from ..circuit import Label
 from ..circuit.encodings import ImageEncoding
-from ..circuit.encodings.base import as_tensor
 from ..nn import Encoder, ImageEncoder
+from ..readers.labels import LabelReader, as_integers
+from ..readers.picture_sets import find_pictures
+from ..readers.sources import is_hub_id
 from .augment import Augment
 from .batches import Split
-from .image_sources import find_pictures
-from .labels import LabelReader, as_integers
-from .module import LogicDataModule
-from .sources import is_hub_id
+from .module import Loaded, LogicDataModule
 
 
 class ImageDataModule(LogicDataModule):
@@ -57,36 +54,30 @@ class ImageDataModule(LogicDataModule):
         self.transform, self.label_map = augment, label_map
         self.hub_id = str(path) if is_hub_id(path) else None
 
-    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> dict[str, Split]:
+    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
         found = find_pictures(self.path, *self._columns)
         if self.test_path is not None:
             others = find_pictures(self.test_path, *self._columns)
             found["test"] = others.get("test", others["train"])
         train, reader = found["train"], LabelReader(self.label_map)
-        self.encoder = encoder or ImageEncoder(
-            self.shape or train.natural_shape(), self.thresholds, self.grey, fit=self.fit
-        )
-        encoding = self.encoder.encoding
+        if encoder is None:
+            shape, deep_range = train.survey()
+            encoder = ImageEncoder(self.shape or shape, self.thresholds, self.grey, 255, self.fit, deep_range)
+        encoding = encoder.encoding
         if not isinstance(encoding, ImageEncoding) or encoding.max_value != 255:
-            raise ValueError(f"the model takes {self.encoder}, not images with pixels from 0 to 255")
+            raise ValueError(f"the model takes {encoder}, not images with pixels from 0 to 255")
         own_order = as_integers(train.classes) if train.classes and not self.label_map else None
-        self.classes = classes or own_order or reader.classes(Counter(train.labels).items(), str(self.path))
-        splits = {}
-        for name, pictures in found.items():
-            distinct, which = np.unique(np.array(pictures.labels), return_inverse=True)
-            labels = reader.indices(distinct.tolist(), self.classes, f"the {name} split")[which]
-            splits[name] = Split.whole(as_tensor(pictures.pixels(encoding.shape, encoding.fit)), labels)
+        classes = classes or own_order or reader.classes(Counter(train.labels).items(), str(self.path))
+        files = {
+            name: Split.whole(pictures.pixels(encoding), reader.encode(pictures.labels, classes, f"the {name} split"))
+            for name, pictures in found.items()
+        }
         self.notes.append(f"Images of {' × '.join(map(str, encoding.shape))} give {encoding.bits:,} bits.")
-        return self.complete(splits)
+        return Loaded(encoder, classes, files)
+
+    def encoder_settings(self) -> dict[str, Any]:
+        shape = self.shape and list(self.shape)
+        return {"shape": shape, "fit": self.fit, "thresholds": self.thresholds, "grey": self.grey}
 
     def recipe(self) -> dict[str, Any]:
-        augment = asdict(self.transform) if isinstance(self.transform, Augment) else None
-        shape = self.shape and list(self.shape)
-        return {
-            **super().recipe(),
-            "shape": shape,
-            "fit": self.fit,
-            "thresholds": self.thresholds,
-            "grey": self.grey,
-            "augment": augment,
-        }
+        return {**super().recipe(), "augment": asdict(self.transform) if isinstance(self.transform, Augment) else None}

@@ -1,24 +1,41 @@
-"""What our DataModules share: splits, batches, and the hand-over of the encoder to the model."""
+"""What our DataModules share: a description of the data, its splits, and their batches."""
 
 import zlib
 from abc import ABC, abstractmethod
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from ..checks import positive_number, whole_number
 from ..circuit import Label
+from ..common.checks import positive_number, whole_number
+from ..common.text import counted
 from ..nn import Encoder
+from . import splitting
 from .batches import EvaluationBatches, Split, TrainingBatches, Transform
-from .labels import stratified
+from .seen import FRESH, TRAINED, VALIDATED, SeenFile, SeenRows, chance_of_a_twin
 
 _EVALUATION_BYTES = 2**23
 
 
+class Loaded(NamedTuple):
+    """`files` holds all the rows of "train", and of any "validation" and "test" that come apart from it."""
+
+    encoder: Encoder
+    classes: list[Label]
+    files: dict[str, Split]
+
+
+class _Divided(NamedTuple):
+    splits: dict[str, Split]
+    seen: SeenRows
+    notes: list[str]
+
+
 class LogicDataModule(LightningDataModule, ABC):
-    """Serves batches of (bytes, class index). A model that already has an encoder and classes keeps them.
+    """Serves batches of (bytes, class index). It reads its data when that is first needed.
 
     Args:
         batch_size: Per process.
@@ -27,16 +44,15 @@ class LogicDataModule(LightningDataModule, ABC):
         split_seed: Chooses those rows. It is apart from the run's seed, so that runs are scored on the same rows.
         name: What the model card calls the data.
         credit: Its authors and terms, for the card.
+        task: "classification" confirms that labels which look like a quantity are classes.
+        score_trained_rows: Score separate test data whole, even where it repeats rows that trained. Some benchmarks
+            are defined so.
 
     Attributes:
-        encoder: After `setup`, the module that turns a batch into bits.
-        classes: After `setup`, the class labels.
-        splits: After `setup`, "train", and those of "validation" and "test" that have rows.
-        notes: What `setup` has to say about the data.
+        notes: What there is to say about the data, once it is read.
+        left_out: The same about columns that are not learned from, by name.
     """
 
-    encoder: Encoder
-    classes: list[Label]
     transform: Transform | None = None
     hub_id: str | None = None
 
@@ -48,6 +64,8 @@ class LogicDataModule(LightningDataModule, ABC):
         split_seed: int = 0,
         name: str | None = None,
         credit: str | None = None,
+        task: Literal["classification"] | None = None,
+        score_trained_rows: bool = False,
     ) -> None:
         super().__init__()
         self.batch_size = whole_number("batch_size", batch_size, most=2**20)
@@ -56,46 +74,125 @@ class LogicDataModule(LightningDataModule, ABC):
                 raise ValueError(f"{option} must be less than 1; got {fraction}")
         self.val_fraction, self.test_fraction = val_fraction, test_fraction
         self.split_seed = whole_number("split_seed", split_seed, 0, 2**32)
-        self.name, self.credit = name, credit
-        self.splits: dict[str, Split] = {}
+        if task not in (None, "classification"):
+            raise ValueError(f"the only task is classification; got {task!r}")
+        self.name, self.credit, self.task, self.score_trained_rows = name, credit, task, score_trained_rows
         self.notes: list[str] = []
+        self.left_out: dict[str, str] = {}
+        self._terms: tuple[Encoder | None, list[Label] | None] = (None, None)
+        self._seen_before, self._scores_only = SeenRows(), False
 
     @abstractmethod
-    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> dict[str, Split]:
-        """Reads the data and sets `encoder` and `classes`, to those given if there are any."""
+    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
+        """Reads the data, in these terms if there are any."""
 
-    def setup(self, stage: str = "fit", model: Any = None) -> None:
-        model = model or (self.trainer and self.trainer.lightning_module)
-        encoder, classes = getattr(model, "expects", (None, None))
-        same_encoding = encoder is None or (self.splits and encoder.encoding == self.encoder.encoding)
-        if not (self.splits and same_encoding and classes in (None, self.classes)):
-            self.notes = []
-            self.splits = {name: split for name, split in self.load(encoder, classes).items() if len(split)}
+    def setup(self, stage: str = "fit") -> None:
+        # Under a Trainer, a trained model has yet to say how it reads.
+        if self.trainer is None:
+            self._divided  # noqa: B018
 
-    def partition(self, labels: np.ndarray, given: Any) -> dict[str, np.ndarray]:
+    def read_as(
+        self, encoder: Encoder | None, classes: list[Label] | None, seen: SeenRows, scores_only: bool = False
+    ) -> None:
+        """Serves a model that has its encoder or its classes already, and that has `seen` some rows.
+
+        None of those is held out. With `scores_only`, all the others are.
+        """
+        if "_loaded" in vars(self):
+            same_encoding = encoder is None or encoder.encoding == self.encoder.encoding
+            if not (same_encoding and classes in (None, self.classes)):
+                del self._loaded
+            elif "_divided" in vars(self) and seen is self.seen:
+                return
+        elif (encoder, classes) == self._terms == (None, None) and not seen.files:
+            return
+        vars(self).pop("_divided", None)
+        self._terms, self._seen_before = (encoder, classes), seen
+        self._scores_only = scores_only and bool(seen.files)
+
+    @cached_property
+    def _loaded(self) -> Loaded:
+        self.notes, self.left_out = [], {}
+        return self.load(*self._terms)
+
+    @property
+    def encoder(self) -> Encoder:
+        """The module that turns a batch into bits."""
+        return self._loaded.encoder
+
+    @property
+    def classes(self) -> list[Label]:
+        return self._loaded.classes
+
+    @property
+    def files(self) -> dict[str, Split]:
+        """As in `Loaded`."""
+        return self._loaded.files
+
+    @property
+    def splits(self) -> dict[str, Split]:
+        """Those of "train", "validation" and "test" that have rows."""
+        return self._divided.splits
+
+    @property
+    def seen(self) -> SeenRows:
+        """What a model has seen once it has trained on this data."""
+        return self._divided.seen
+
+    @property
+    def split_notes(self) -> list[str]:
+        """Which rows were not held out, and why."""
+        return self._divided.notes
+
+    def partition(self, labels: np.ndarray, given: Any, standing: np.ndarray | None = None) -> splitting.Positions:
         """The positions of "train", and of the splits that are not among those `given`."""
-        generator = np.random.default_rng(self.split_seed)
-        parts = {"train": np.arange(len(labels))}
-        for name, fraction in [("test", self.test_fraction), ("validation", self.val_fraction)]:
-            if name not in given and fraction:
-                kept, held = stratified(labels[parts["train"]], fraction, generator)
-                parts |= {"train": parts["train"][kept], name: parts["train"][held]}
-        return parts
+        fractions = {"test": self.test_fraction, "validation": self.val_fraction}
+        wanted = {name: fraction for name, fraction in fractions.items() if fraction and name not in given}
+        return splitting.for_training(labels, wanted, self.split_seed, standing)
 
-    def complete(self, splits: dict[str, Split]) -> dict[str, Split]:
-        """Cuts the missing splits out of "train"."""
-        train = splits["train"]
-        return splits | {
-            name: train.subset(part) for name, part in self.partition(train.labels.numpy(), splits).items()
-        }
+    @cached_property
+    def _divided(self) -> _Divided:
+        main, seen, notes = self.files["train"], self._seen_before, []
+        hashes, twin_chance = main.hashes(), chance_of_a_twin(main.bytes())
+        standing = seen.standing_of(hashes)
+        if self._scores_only:
+            parts = splitting.for_scoring(standing)
+        else:
+            drawn = self.partition(main.labels.numpy(), self.files, standing)
+            parts = splitting.without_copies(drawn, hashes[0], twin_chance)
+            if moved := len(parts["train"]) - len(drawn["train"]):
+                notes.append(f"Not held out: {counted(moved, 'row')} with a copy among the training rows.")
+            standing[parts["train"]] = TRAINED
+            standing[parts.get("validation", [])] = VALIDATED
+            seen = seen.with_file(SeenFile(hashes, standing, twin_chance))
+        splits = {name: main.subset(positions) for name, positions in parts.items()}
+        for name in ("validation", "test"):
+            if file := self.files.get(name):
+                hashes = file.hashes()
+                standing = seen.standing_of(hashes)
+                allowed = (standing <= (FRESH if name == "test" else VALIDATED)) | self.score_trained_rows
+                splits[name] = file.subset(np.flatnonzero(allowed))
+                if not allowed.all():
+                    notes.append(
+                        f"Not scored: {counted(int((~allowed).sum()), f'{name} row')} that the model has seen."
+                    )
+                if name == "validation" and not self._scores_only:
+                    seen = seen.with_file(SeenFile(hashes, standing.clip(VALIDATED), twin_chance))
+        return _Divided({name: split for name, split in splits.items() if len(split)}, seen, notes)
 
     def class_counts(self) -> torch.Tensor:
         train = self.splits["train"]
         return train.labels[train.indices].bincount(minlength=len(self.classes))
 
     def recipe(self) -> dict[str, Any]:
-        """The settings for the model card. They never include a path."""
-        return {name: getattr(self, name) for name in ("batch_size", "val_fraction", "test_fraction", "split_seed")}
+        """The settings for the model card. They never include a path, or the name of a column that is not read."""
+        names = ["batch_size", "val_fraction", "test_fraction", "split_seed"]
+        names += [name for name in ("task", "score_trained_rows") if getattr(self, name)]
+        return {name: getattr(self, name) for name in names} | self.encoder_settings()
+
+    def encoder_settings(self) -> dict[str, Any]:
+        """Those of the `recipe` that shape the encoder."""
+        return {}
 
     def _placement(self) -> tuple[torch.device, int, int]:
         if self.trainer is None:
@@ -124,13 +221,26 @@ class LogicDataModule(LightningDataModule, ABC):
     def test_dataloader(self) -> Any:
         return self.batches("test", *self._placement()[1:])
 
-    def state_dict(self) -> dict[str, Any]:
+    def split_check(self) -> int:
+        """Equal for equal labels, split alike."""
         train = self.splits["train"]
-        return {"training_rows": zlib.crc32(train.labels.numpy()[train.indices].tobytes() + train.indices.tobytes())}
+        return zlib.crc32(train.labels.numpy()[train.indices].tobytes() + train.indices.tobytes())
+
+    def state_dict(self) -> dict[str, Any]:
+        contents = sorted(zlib.crc32(file.hashes[0].data) for file in self.seen.files)
+        return {"training_rows": self.split_check(), "contents": contents, "encoder": repr(self.encoder_settings())}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not self.trainer or self.trainer.state.fn != "fit":
+            return
+        now = self.state_dict()
+        differing = {name for name, value in state_dict.items() if now[name] != value}
+        if "encoder" in differing:
+            raise ValueError(
+                f"the checkpoint has other layers or encoder settings: {state_dict['encoder']}, not {now['encoder']}"
+            )
         # Other splits would validate and test on rows that the checkpoint has trained on.
-        if self.trainer and self.trainer.state.fn == "fit" and state_dict != self.state_dict():
+        if differing:
             raise ValueError(
                 "the checkpoint was trained on other rows; use its data, val_fraction, test_fraction and split_seed"
             )

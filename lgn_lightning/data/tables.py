@@ -2,27 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
 
-from ..checks import one_of, whole_number
 from ..circuit import Label
 from ..circuit.encodings import TableEncoding
-from ..circuit.encodings.frames import column_indices, listing, numbered_columns
 from ..circuit.encodings.table import MOST_LEVELS
-from ..circuit.explain.rules import printable
+from ..common.checks import one_of, whole_number
+from ..common.text import listing, printable
 from ..nn import Encoder, TableEncoder
+from ..readers.encode import encode_table
+from ..readers.frames import column_indices, find_column
+from ..readers.labels import MOST_CLASSES, LabelReader
+from ..readers.sources import is_hub_id
+from ..readers.tables import TableFormat, TableSource, table_splits
 from .batches import Split
 from .binning import Binning
 from .columns import ColumnFitter
-from .labels import MOST_CLASSES, LabelReader
-from .module import LogicDataModule
-from .sources import is_hub_id
-from .table_sources import TableFormat, TableSource, table_splits
+from .module import Loaded, LogicDataModule
+from .roles import looks_like_quantity
+from .seen import row_hashes
 
 _FITTED_ROWS = 2**17
 _ROW = "\0row"
@@ -32,7 +35,7 @@ class TableDataModule(LogicDataModule):
     """A table of numbers, dates and categories. It is read in chunks, and kept as one byte per cell.
 
     Args:
-        path: A CSV, TSV or Parquet file, a URL, a Hub id, or a data frame.
+        path: A CSV, TSV, xlsx, JSON Lines or Parquet file, a URL, a Hub id, `-` for standard input, or a data frame.
         target: The column of labels.
         test_path: Separate test rows, in the same forms.
         subset: A Hub data set's configuration.
@@ -50,8 +53,10 @@ class TableDataModule(LogicDataModule):
         separator: Needed only where it is not a comma, a semicolon, a tab or a bar.
         decimal: The decimal mark, where the file leaves it open.
         day_first: Whether 01/02/2024 is in February, where the file leaves it open.
-        missing: Further cell texts that mean "no value". Empty cells and `?` always do.
-        encoding: Of a text file: utf-8, utf-16 or latin-1.
+        missing: Further cells that mean "no value". Empty cells and `?` always do.
+        encoding: Of a text file, such as utf-8, utf-16 or latin-1.
+        sheet: Of a workbook, if several have the target column.
+        keep: Columns to learn from, though they look like ids.
     """
 
     def __init__(
@@ -76,12 +81,14 @@ class TableDataModule(LogicDataModule):
         day_first: bool | None = None,
         missing: list[Any] | None = None,
         encoding: str = "utf-8",
+        sheet: str | None = None,
+        keep: list[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.path, self.target, self.test_path, self.subset = path, str(target), test_path, subset
         self.ignore, self.label_map, self.drop_incomplete = ignore or [], label_map, drop_incomplete
-        self.format = TableFormat(header, columns, separator, decimal, day_first, missing or (), encoding)
+        self.format = TableFormat(header, columns, separator, decimal, day_first, missing or (), encoding, sheet)
         self._fitting: dict[str, Any] = {
             "bins": whole_number("bins", bins, most=MOST_LEVELS - 1),
             "binning": one_of("binning", binning, get_args(Binning)),
@@ -89,35 +96,54 @@ class TableDataModule(LogicDataModule):
             "max_categories": whole_number("max_categories", max_categories, most=MOST_LEVELS),
             "categorical": categorical or [],
             "thresholds": thresholds or {},
+            "keep": keep or [],
         }
         self.hub_id = path if is_hub_id(path) else None
 
-    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> dict[str, Split]:
-        if encoder and not isinstance(encoder.encoding, TableEncoding):
+    def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
+        trained: Any = encoder and encoder.encoding
+        if trained and not isinstance(trained, TableEncoding):
             raise ValueError(f"the model takes {encoder}, not a table")
         found = table_splits(self.path, self.subset)
         if self.test_path is not None:
             others = table_splits(self.test_path, self.subset)
             found["test"] = others.get("test", others["train"])
-        sources = {name: TableSource(source, self.format, numbered_columns) for name, source in found.items()}
-        train = sources.pop("train")
+        elif "test" in found and self._is_unlabelled(found["test"]):
+            del found["test"]  # a competition's hidden labels
+        train = TableSource(found.pop("train"), self.format, [self.target], trained)
+        if not (encoder and classes):
+            # The first pass reads the labels and keeps a sample; only then is it known which rows may fit the encoder.
+            spellings, which, sample = self._survey(train)
+            classes = classes or self._classes(spellings, np.bincount(which))
+            labels = LabelReader(self.label_map).indices(spellings, classes, train.name)[which]
+            encoder = encoder or self._fit_encoder(sample, labels, self.partition(labels, found)["train"], train)
+        encoding: Any = encoder.encoding
+        files = {"train": self._encode(train, encoding, classes)}
+        if not trained:
+            # Only now has every row had its say.
+            encoder.encoding = encoding = replace(encoding, writing=train.writing)
+        for name, source in found.items():
+            files[name] = self._encode(TableSource(source, self.format, [self.target], encoding), encoding, classes)
+        return Loaded(encoder, classes, files)
 
-        # The first pass reads the labels and keeps a sample; only then is it known which rows may shape the encoder.
-        spellings, which, sample = self._survey(train)
-        reader = LabelReader(self.label_map)
-        counts = zip(spellings, np.bincount(which), strict=True)
-        self.classes = classes or reader.classes(counts, f"column {self.target!r}")
-        labels = reader.indices(spellings, self.classes, train.name)[which]
-        parts = self.partition(labels, sources)
-        self.encoder = encoder or self._fit_encoder(sample, labels, parts["train"], train)
+    def _is_unlabelled(self, table: Any) -> bool:
+        source = TableSource(table, self.format, [self.target])
+        for chunk in source:
+            if (index := find_column(chunk.column_names, self.target)) is not None:
+                labels = source.cells.text(chunk.column(index))
+                if pc.any(pc.not_equal(labels, "-1")).as_py():
+                    return False
+        return True
 
-        everything = self._encode(train)
-        splits = {name: everything.subset(positions) for name, positions in parts.items()}
-        for name, source in sources.items():
-            # A separate file is likely to be written as the training file was.
-            source.cells.likely_decimal, source.cells.likely_day_first = train.cells.decimal, train.cells.day_first
-            splits[name] = self._encode(source)
-        return splits
+    def _classes(self, spellings: list[Any], counts: np.ndarray) -> list[Label]:
+        classes = LabelReader(self.label_map).classes(zip(spellings, counts, strict=True), f"column {self.target!r}")
+        if self.task is None and looks_like_quantity(classes, int(counts.sum())):
+            raise ValueError(
+                f"column {self.target!r} holds {len(classes)} different numbers, such as {listing(classes, 3)}. That "
+                "looks like a quantity, and there is no regression: cut it into ranges first. If they are classes, "
+                "say so with --task classification, or task='classification' in Python."
+            )
+        return classes
 
     def _labelled(self, source: TableSource, quietly: bool = False) -> Iterator[tuple[pa.Table, pa.DictionaryArray]]:
         """The chunks without the rows that are left out, each with its labels."""
@@ -147,7 +173,9 @@ class TableDataModule(LogicDataModule):
             ]
 
     def _feature_indices(self, names: list[str]) -> list[int]:
-        return sorted(set(range(len(names))) - set(column_indices(names, [self.target, *self.ignore])))
+        # A later file need not have the ignored columns.
+        ignored = {find_column(names, name) for name in self.ignore}
+        return sorted(set(range(len(names))) - ignored - set(column_indices(names, [self.target])))
 
     def _survey(self, source: TableSource) -> tuple[list[Any], np.ndarray, pa.Table]:
         """The distinct labels, each row's index among them, and a uniform sample of rows with their numbers."""
@@ -165,6 +193,8 @@ class TableDataModule(LogicDataModule):
             if len(keys) > 2 * _FITTED_ROWS:
                 bar = np.partition(keys, _FITTED_ROWS)[_FITTED_ROWS]
                 kept, keys = [pa.concat_tables(kept).filter(keys <= bar)], keys[keys <= bar]
+        if not rows:
+            raise ValueError(f"no row of {source.name} has a label{' and is complete' * self.drop_incomplete}")
         # Cut to the same rows, however the source was chunked.
         sample = pa.concat_tables(kept).take(np.sort(np.argsort(keys)[:_FITTED_ROWS]))
         return list(spellings), np.concatenate(which), sample
@@ -174,31 +204,36 @@ class TableDataModule(LogicDataModule):
         layout = sample.column_names[:-1]
         if twice := [name for name, count in Counter(layout).items() if count > 1]:
             raise ValueError(f"{source.name} has several columns called {listing(twice)}; give them different names")
-        fitter = ColumnFitter(**self._fitting)
+        column_indices(layout, self.ignore)
+        fitter = ColumnFitter(**self._fitting, rows=len(labels), has_header=source.writing.header)
         columns = fitter.fit(
             sample.select(self._feature_indices(layout)), labels[sample[_ROW].to_numpy()], source.cells
         )
         width = min(max(map(len, fitter.notes)), 40)
         self.notes += [f"  {printable(name):{width}}  {note}" for name, note in fitter.notes.items()]
-        encoder = TableEncoder(columns, layout, layout[column_indices(layout, [self.target])[0]])
+        self.left_out = fitter.left_out
+        target = layout[column_indices(layout, [self.target])[0]]
+        read = {target, *(column.name for column in columns)}
+        encoder = TableEncoder(columns, [name if name in read else None for name in layout], target)
         self.notes.append(f"{len(columns)} columns give {encoder.out_features:,} bits.")
         return encoder
 
-    def _encode(self, source: TableSource) -> Split:
-        encoding: Any = self.encoder.encoding
-        reader, rows, classes = LabelReader(self.label_map), [], []
+    def _encode(self, source: TableSource, encoding: TableEncoding, classes: list[Label]) -> Split:
+        reader, parts = LabelReader(self.label_map), []
         for chunk, labels in self._labelled(source):
-            classes.append(
-                reader.indices(labels.dictionary.to_pylist(), self.classes, source.name)[labels.indices.to_numpy()]
-            )
-            rows.append(encoding.prepare(chunk, source.cells))
-        return Split.whole(torch.cat(rows), np.concatenate(classes))
+            indices = reader.indices(labels.dictionary.to_pylist(), classes, source.name)[labels.indices.to_numpy()]
+            rows, values = encode_table(encoding, chunk, source.cells, with_values=True)
+            parts.append((np.ascontiguousarray(rows), indices, row_hashes(values, indices)))
+        if not any(len(rows) for rows, _, _ in parts):
+            raise ValueError(f"no row of {source.name} has a label")
+        return Split.whole(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def recipe(self) -> dict[str, Any]:
-        choices = {
-            "target": self.target,
-            "ignore": self.ignore,
-            "drop_incomplete": self.drop_incomplete,
-            **self._fitting,
+    def encoder_settings(self) -> dict[str, Any]:
+        read = [self.encoder.encoding.feature_name(index) for index in range(self.encoder.encoding.features)]
+        choices = {"target": self.target, "drop_incomplete": self.drop_incomplete, **self._fitting}
+        for option in ("categorical", "keep"):
+            choices[option] = [name for name in choices[option] if find_column(read, name) is not None]
+        choices["thresholds"] = {
+            name: values for name, values in choices["thresholds"].items() if find_column(read, name) is not None
         }
-        return {**super().recipe(), **{name: value for name, value in choices.items() if value}}
+        return {name: value for name, value in choices.items() if value}

@@ -60,7 +60,7 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
     environment.filters.update(plain=plain, listing=_listing, number="{:,}".format, percent="{:.2%}".format)
     template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
     recipe = yaml.safe_dump(
-        report.get("recipe") or {"model": config["hyperparameters"]}, sort_keys=False, default_flow_style=None
+        report.get("recipe") or {"model": config.get("hyperparameters", {})}, sort_keys=False, default_flow_style=None
     )
     encoding = circuit.encoding
     return template.render(
@@ -68,7 +68,8 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
         circuit=circuit,
         encoding=encoding,
         columns=[column.name for column in encoding.columns] if isinstance(encoding, TableEncoding) else [],
-        layers=config["layers"][1:-1],
+        layers=config.get("layers", [])[1:-1],
+        has_tables=any(stage.fan_in > 2 for stage in circuit.stages),
         inference_only=config.get("inference_only"),
         report=report,
         data=report.get("data", {}),

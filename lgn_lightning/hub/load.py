@@ -4,32 +4,29 @@ import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
-import torch
+import safetensors.numpy
 from safetensors import safe_open
 
 from ..circuit import Circuit
-from ..circuit.lowering import raise_into
-from ..nn import gate_layers
-from . import atomic
+from ..common import atomic
+from . import migrations
 from .format import (
     CIRCUIT,
     CONFIG,
     METRICS,
+    SEEN_ROWS,
     WEIGHTS,
-    ModelFileError,
-    check_names,
+    SavedModel,
     check_version,
+    circuit_from_parts,
     read_circuit,
+    read_circuit_parts,
     read_json,
     reading,
 )
 
-if TYPE_CHECKING:
-    from ..classifier import LogicClassifier
-
-Model = TypeVar("Model", bound="LogicClassifier")
 Source = str | PathLike[str]
 
 
@@ -60,63 +57,32 @@ def _require(source: Source, paths: Sequence[Path]) -> None:
 
 
 def load_circuit(folder_or_repo_id: Source, **hub_options: Any) -> Circuit:
-    """Loads a model for inference from its small circuit.safetensors alone, without importing Lightning.
+    """Loads a model for inference from its small circuit.safetensors alone, without importing torch.
 
     Takes the Hub options of `LogicClassifier.from_pretrained`, and also the path of that one file.
     """
-    path = Path(folder_or_repo_id)
+    path = Path(folder_or_repo_id).expanduser()
     return read_circuit(path if path.is_file() else locate(folder_or_repo_id, [CIRCUIT], **hub_options)[0])
 
 
-def load_model(kind: type[Model], source: Source, **hub_options: Any) -> Model:
-    config_path, circuit_path, metrics_path, weights_path = locate(
-        source, [CONFIG, CIRCUIT, METRICS], [WEIGHTS], **hub_options
+def load_model(source: Source, framework: str, **hub_options: Any) -> SavedModel:
+    """In today's format. The weights are those of a safetensors `framework`, such as "pt"."""
+    config_path, circuit_path, metrics_path, weights_path, seen_path = locate(
+        source, [CONFIG, CIRCUIT, METRICS], [WEIGHTS, SEEN_ROWS], **hub_options
     )
-    config = check_version(read_json(config_path), config_path)
-    # First without memory: an absurd size then meets the real files before anything is allocated for it.
-    with reading(config_path), torch.device("meta"):
-        outline = kind.from_description(config)
-    if config.get("inference_only"):
-        saved = read_circuit(circuit_path)
-        with reading(circuit_path):
-            model = _from_circuit(outline, config, saved)
-            circuit = model.to_circuit()
-    else:
+    written = check_version(read_json(config_path), config_path)
+    with reading(circuit_path):
+        parts = read_circuit_parts(circuit_path)
+        model = SavedModel(circuit_from_parts(*parts))
+    with reading(config_path):
+        model.config = migrations.config(written)
+    with reading(metrics_path):
+        model.report = migrations.report(read_json(metrics_path), *parts, model.circuit.fingerprint)
+    if not written.get("inference_only"):
         _require(source, [weights_path])
-        with reading(weights_path):
-            model = _from_weights(outline, config, weights_path)
-            circuit = model.to_circuit()
-        saved = read_circuit(circuit_path)
-    if circuit.fingerprint != saved.fingerprint:
-        raise ModelFileError(f"{circuit_path} is not the circuit of {CONFIG} and {WEIGHTS}: one is damaged or foreign")
-    model.report = read_json(metrics_path)
-    return model.eval()
-
-
-def _from_weights(outline: Model, config: dict[str, Any], path: Path) -> Model:
-    expected = outline.state_dict()
-    with safe_open(path, "pt") as file:
-        check_names(set(file.keys()), set(expected))
-        weights = {name: file.get_tensor(name) for name in expected}
-    for name, tensor in weights.items():
-        wanted = expected[name]
-        if tensor.shape != wanted.shape or not (
-            tensor.dtype == wanted.dtype or (tensor.is_floating_point() and wanted.is_floating_point())
-        ):
-            raise ValueError(
-                f"{name} is {tensor.dtype} {list(tensor.shape)}, "
-                f"but {CONFIG} implies {wanted.dtype} {list(wanted.shape)}"
-            )
-    model = type(outline).from_description(config)
-    if any(tensor.dtype == torch.float64 for tensor in weights.values()):
-        model.double()
-    model.load_state_dict(weights)
-    return model
-
-
-def _from_circuit(outline: Model, config: dict[str, Any], circuit: Circuit) -> Model:
-    if sum(len(layer.weight) for layer in gate_layers(outline)) > sum(len(stage.gates) for stage in circuit.stages):
-        raise ValueError(f"it has fewer gates than {CONFIG} implies")
-    model = type(outline).from_description(config)
-    raise_into(model.network, circuit.stages)
+        with reading(weights_path), safe_open(weights_path, framework) as file:
+            model.weights = migrations.weights(file.get_tensors(), written)
+    if seen_path.exists():
+        with reading(seen_path):
+            model.seen_rows = safetensors.numpy.load_file(seen_path) or None
     return model

@@ -1,4 +1,4 @@
-"""Registers the training kernels as `torch.ops.lgn.*`, with their shapes and gradients."""
+"""Registers the training kernels as `torch.ops.lgn.*`, with the shapes of their results."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .geometry import Sliding
+from ..circuit.geometry import Sliding
 from .registry import native, op
 from .routes import readers, route
 from .rows import as_rows, empty_rows, trimmed
@@ -19,22 +19,23 @@ def _gradient_type(x: Tensor) -> torch.dtype:
 
 
 @op(
-    "(Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor",
+    "(Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor",
     lambda logits, table, *_: logits.new_empty(logits.shape[0], table.shape[1]),
 )
-def choose(logits: Tensor, table: Tensor, *noise: Tensor | None) -> Tensor:
-    return native(logits).choose.default(logits.contiguous(), table, *noise)
+def choose(logits: Tensor, table: Tensor, *rest: Tensor | None) -> Tensor:
+    return native(logits).choose.default(logits.contiguous(), table, *rest)
 
 
 @op(
-    "(Tensor grad, Tensor logits, Tensor table, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> (Tensor, Tensor)",
-    lambda grad, logits, table, beta, beta_factor, seed: (
+    "(Tensor grad, Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
+    " -> (Tensor, Tensor)",
+    lambda grad, logits, table, frozen, beta, beta_factor, seed: (
         logits.new_empty(logits.shape),
         logits.new_empty(0 if seed is None else (logits.shape[0] + 15) // 16),
     ),
 )
-def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, *noise: Tensor | None) -> Any:
-    return native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *noise)
+def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, *rest: Tensor | None) -> Any:
+    return native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *rest)
 
 
 def _fake_dense(x: Tensor, batch: int, coefficients: Tensor, *_: Any) -> Tensor:
@@ -43,10 +44,10 @@ def _fake_dense(x: Tensor, batch: int, coefficients: Tensor, *_: Any) -> Tensor:
 
 
 @op(
-    "(Tensor x, SymInt batch, Tensor coefficients, Tensor wires, float grad_factor, bool discrete) -> Tensor",
+    "(Tensor x, SymInt batch, Tensor coefficients, Tensor wires, bool discrete) -> Tensor",
     _fake_dense,
 )
-def dense(x: Tensor, batch: int, coefficients: Tensor, wires: Tensor, grad_factor: float, discrete: bool) -> Tensor:
+def dense(x: Tensor, batch: int, coefficients: Tensor, wires: Tensor, discrete: bool) -> Tensor:
     planned = route(wires, x.shape[0])
     return trimmed(native(x).dense.default(as_rows(x), batch, coefficients.contiguous(), planned, discrete), batch)
 
@@ -99,13 +100,10 @@ def _fake_conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, 
 
 
 @op(
-    "(Tensor x, Tensor coefficients, Tensor wires, int[] window, int[] pool, float grad_factor, bool discrete)"
-    " -> (Tensor, Tensor)",
+    "(Tensor x, Tensor coefficients, Tensor wires, int[] window, int[] pool, bool discrete) -> (Tensor, Tensor)",
     _fake_conv,
 )
-def conv(
-    x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, grad_factor: float, discrete: bool
-) -> Any:
+def conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, discrete: bool) -> Any:
     planned = readers(wires, x.shape[0] * window[0] * window[1])
     return native(x).conv.default(x.contiguous(), coefficients.contiguous(), planned, window, pool, discrete)
 
@@ -159,66 +157,3 @@ def group_sum_backward(grad: Tensor, size: int, scale: float, bfloat16: bool) ->
 )
 def pack(bits: Tensor) -> Tensor:
     return native(bits).pack.default(bits.contiguous())
-
-
-def _save_choice(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
-
-
-def choice_gradient(grad: Tensor, *inputs: Tensor | None) -> tuple[Tensor | None, ...]:
-    """One gradient for each input of `choose`."""
-    grad_logits, partial_sums = choose_backward(grad, *inputs)
-    return grad_logits, None, None if inputs[-1] is None else partial_sums.sum(), None, None
-
-
-def _save_dense(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, _, coefficients, wires, ctx.grad_factor, discrete = inputs
-    ctx.save_for_backward(x, coefficients, wires)
-    if discrete:
-        ctx.mark_non_differentiable(output)
-
-
-def _dense_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    need_x = ctx.needs_input_grad[0]
-    grad_x, grad_coefficients = dense_backward(grad, *ctx.saved_tensors, ctx.grad_factor, need_x)
-    return grad_x if need_x else None, None, grad_coefficients, None, None, None
-
-
-def _save_blend(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, _, weights, candidates, ctx.least, _ = inputs
-    ctx.save_for_backward(x, weights, candidates)
-
-
-def _blend_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    need_x = ctx.needs_input_grad[0]
-    grad_x, grad_weights = blend_backward(grad, *ctx.saved_tensors, ctx.least, need_x)
-    return grad_x if need_x else None, None, grad_weights, None, None, None
-
-
-def _save_conv(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    x, coefficients, wires, *ctx.arguments, discrete = inputs
-    ctx.save_for_backward(x, coefficients, wires, output[1])
-    if discrete:
-        ctx.mark_non_differentiable(output[0])
-
-
-def _conv_gradient(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    need_x = ctx.needs_input_grad[0]
-    grad_x, grad_coefficients = conv_backward(grad, *ctx.saved_tensors, *ctx.arguments, need_x)
-    return grad_x if need_x else None, grad_coefficients, None, None, None, None, None
-
-
-def _save_groups(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, _, groups, scale = inputs
-    ctx.arguments = (x.shape[0] // groups, scale, x.dtype == torch.bfloat16)
-
-
-def _groups_gradient(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return group_sum_backward(grad, *ctx.arguments), None, None, None
-
-
-choose.register_autograd(_save_choice, lambda ctx, grad: choice_gradient(grad, *ctx.saved_tensors))
-dense.register_autograd(_save_dense, _dense_gradient)
-blend.register_autograd(_save_blend, _blend_gradient)
-conv.register_autograd(_save_conv, _conv_gradient)
-group_sum.register_autograd(_save_groups, _groups_gradient)

@@ -11,15 +11,11 @@ from .build import library
 _library = torch.library.Library("lgn", "DEF")
 
 
-def refuse_second_derivative() -> None:
-    if torch.is_grad_enabled():
-        raise RuntimeError("the fused kernels have no second derivative; in float64 their twins run, which do")
-
-
 class Op:
     """A registered op with a short cut for eager calls on plain tensors.
 
-    The dispatcher's Python wrappers would double the step of a small network, and only tracing needs them.
+    The dispatcher's Python wrappers would double the step of a small network, and only tracing needs them. An op has
+    no gradient of its own: `functional` pairs it with its backward op.
     """
 
     def __init__(self, schema: str, fake: Callable[..., Any], implementation: Callable[..., Any]) -> None:
@@ -28,29 +24,12 @@ class Op:
         _library.impl(name, implementation, "CompositeExplicitAutograd")
         torch.library.register_fake(f"lgn::{name}", fake, lib=_library)
         self.registered = getattr(torch.ops.lgn, name).default
-        self._plain = self._eager = implementation
-
-    def register_autograd(self, save: Callable[..., None], gradient: Callable[..., Any]) -> None:
-        torch.library.register_autograd(self.registered, gradient, setup_context=save, lib=_library)
-        implementation = self._eager
-
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = implementation(*inputs)
-            save(ctx, inputs, output)
-            return output
-
-        def backward(ctx: Any, *grads: Tensor) -> Any:
-            refuse_second_derivative()
-            return gradient(ctx, *grads)
-
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        function: Any = type(implementation.__name__.title(), (torch.autograd.Function,), methods)
-        self._eager = function.apply
+        self._implementation = implementation
 
     def __call__(self, *inputs: Any) -> Any:
         if torch.compiler.is_compiling() or type(inputs[0]) not in (Tensor, torch.nn.Parameter):
             return self.registered(*inputs)
-        return self._eager(*inputs) if torch.is_grad_enabled() else self._plain(*inputs)
+        return self._implementation(*inputs)
 
 
 def op(schema: str, fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Op]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from .build import library
+from .checksum import checksum
 
 
 class _Plan(NamedTuple):
@@ -31,12 +32,12 @@ class _Planner:
         if known is None:
             weakref.finalize(wires, self._plans.pop, id(wires), None)
         elif known.state == state:
-            edited = verify and wires.is_cpu and native.checksum.default(wires.contiguous()) != known.checksum
+            edited = verify and wires.is_cpu and checksum(wires) != known.checksum
             if not edited:
                 return known.lists
         on_host = wires.cpu().contiguous()
         lists = getattr(native, self._name)(on_host, inputs).to(wires.device)
-        self._plans[id(wires)] = _Plan(state, native.checksum(on_host), lists)
+        self._plans[id(wires)] = _Plan(state, checksum(on_host), lists)
         return lists
 
 

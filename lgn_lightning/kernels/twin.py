@@ -7,8 +7,7 @@ Activations are feature-major, [wires, batch].
 import torch
 from torch import Tensor
 
-from ..gates import FROZEN_ANGLE
-from .geometry import Sliding
+from ..circuit.geometry import Sliding
 
 _LOW_32 = 0xFFFFFFFF
 
@@ -28,20 +27,25 @@ def gumbel_noise(seed: Tensor, gates: int, dtype: torch.dtype) -> Tensor:
 
 def truth_entries(angles: Tensor) -> Tensor:
     """[gates, 4]: the probability that each entry of a four-parameter gate's truth table is 1."""
-    return torch.where(angles.abs() > FROZEN_ANGLE, angles > 0, 0.5 + 0.5 * angles.sin())
+    return 0.5 + 0.5 * angles.sin()
 
 
-def probabilities(logits: Tensor) -> Tensor:
-    """[gates, 16], from 16 logits or 4 angles per gate."""
+def probabilities(logits: Tensor, frozen: Tensor | None = None) -> Tensor:
+    """[gates, 16], from 16 logits or 4 angles per gate. `frozen` holds a gate's function, or -1 if it learns."""
     if logits.shape[1] == 16:
-        return logits.softmax(1)
-    ones = truth_entries(logits)
-    return torch.einsum("ga,gb,gc,gd->gabcd", *torch.stack([1 - ones, ones], 2).unbind(1)).flatten(1)
+        chances = logits.softmax(1)
+    else:
+        ones = truth_entries(logits)
+        chances = torch.einsum("ga,gb,gc,gd->gabcd", *torch.stack([1 - ones, ones], 2).unbind(1)).flatten(1)
+    if frozen is None:
+        return chances
+    return torch.where(frozen[:, None] < 0, chances, frozen[:, None] == torch.arange(16, device=frozen.device))
 
 
 def choose(
     logits: Tensor,
     table: Tensor,
+    frozen: Tensor | None = None,
     beta: Tensor | None = None,
     beta_factor: Tensor | None = None,
     seed: Tensor | None = None,
@@ -49,7 +53,7 @@ def choose(
     with torch.autocast(logits.device.type, enabled=False):
         table = table.to(logits.dtype)
         if beta is None or beta_factor is None or seed is None:
-            return probabilities(logits) @ table
+            return probabilities(logits, frozen) @ table
         noise = gumbel_noise(seed, len(logits), logits.dtype)
         scores = torch.nn.functional.normalize(logits) + beta.abs() * beta_factor * noise
         soft = scores.softmax(1) @ table

@@ -1,10 +1,12 @@
 """Layers and encoders. They are plain `torch.nn.Module`s, and work in any training loop."""
 
+from .architecture import register_layer
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .gate_layer import GateLayer, gate_layers, parameter_groups
 from .group_sum import GroupSum
+from .porting import from_torchlogix
 from .sequential import LogicSequential
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "LogicSequential",
     "OrPool2d",
     "TableEncoder",
+    "from_torchlogix",
     "gate_layers",
     "parameter_groups",
+    "register_layer",
 ]

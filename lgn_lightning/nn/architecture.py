@@ -1,101 +1,83 @@
-"""A network as JSON, and back. Only the classes listed here are ever built from a file."""
+"""A stack of layers as JSON, and back. Only registered classes are ever built from a file."""
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from torch import nn
 
-from ..checks import one_of, whole_number
-from ..circuit.lowering import leaves, shape_after
-from ..circuit.stage import check_groups
+from ..circuit.head import check_groups
+from ..common.checks import whole_number
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .group_sum import GroupSum
 from .sequential import LogicSequential
 
+Layer = TypeVar("Layer", bound=type[nn.Module])
+
 MOST_LAYERS = 1024
-MODULES: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (BitEncoder, ImageEncoder, TableEncoder, LogicLayer, LogicConv2d, OrPool2d, GroupSum)
-}
+_OURS = (BitEncoder, ImageEncoder, TableEncoder, LogicLayer, LogicConv2d, OrPool2d, GroupSum)
+_registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 
-def flatten(modules: Iterable[Any]) -> list[Any]:
-    """The modules inside any nesting of Sequentials, all of them ours. Descriptions stay as they are."""
-    parts: list[Any] = []
-    for index, given in enumerate(modules):
-        if isinstance(given, Mapping):
-            parts.append(given)
-            continue
-        for name, module in leaves(given, str(index)):
-            if type(module) not in MODULES.values():
-                raise ValueError(
-                    f"{name} cannot be saved or lowered into a circuit; a model holds {', '.join(MODULES)}"
-                )
-            parts.append(module)
-    return parts
+def register_layer(kind: Layer) -> Layer:
+    """A class decorator that lets models hold, describe and load a layer of your own, under its class's name.
 
-
-def complete(parts: Sequence[Any], shape: tuple[int, ...], defaults: Mapping[str, Any]) -> tuple[list[Any], int]:
-    """Builds the descriptions among these layers, which follow something of this shape. Also counts their outputs.
-
-    A description may leave out the size of its input, and any of the `defaults`.
+    The layer needs `in_features` and `out_features`; `settings()`, the JSON arguments that build one like it; and
+    `to_stages()`, its discrete form as a list of `Stage`s.
     """
-    modules = []
-    for index, part in enumerate(parts):
-        if isinstance(part, Mapping):
-            known = {**defaults, "in_features": math.prod(shape), "in_shape": shape}
-            taken = inspect.signature(_kind(part)).parameters
-            part = build_module({**{name: known[name] for name in taken if name in known}, **part})
-        modules.append(part)
-        shape = (
-            shape_after(part, shape, f"layer {index} ({type(part).__name__})") if hasattr(part, "to_stages") else shape
+    if absent := [name for name in ("settings", "to_stages") if not hasattr(kind, name)]:
+        raise TypeError(f"{kind.__name__} needs the method {' and '.join(absent)} to be a layer")
+    known = _registered.get(kind.__name__, kind)
+    if (known.__module__, known.__qualname__) != (kind.__module__, kind.__qualname__):
+        raise ValueError(f"a layer called {kind.__name__} is registered already, from {known.__module__}")
+    _registered[kind.__name__] = kind
+    return kind
+
+
+def kind_of(part: Any) -> Any:
+    """The class of a module or a description."""
+    if not isinstance(part, Mapping):
+        return type(part)
+    if not isinstance(name := part.get("type"), str) or name not in _registered:
+        raise ValueError(
+            f"a layer's type must be one of {', '.join(_registered)}; got {name!r}. "
+            "For a layer of your own, first import the module that calls register_layer on it."
         )
-    return modules, math.prod(shape)
+    return _registered[name]
 
 
-def assemble(modules: list[Any]) -> LogicSequential:
-    """Checks that these are an encoder, logic layers and a GroupSum, and that their sizes meet."""
-    whole_number("the number of logic layers", len(modules) - 2, most=MOST_LAYERS)
-    encoder, *layers, head = modules
-    if not (
-        isinstance(encoder, Encoder) and isinstance(head, GroupSum) and all(hasattr(one, "to_stages") for one in layers)
-    ):
-        kinds = ", ".join(type(module).__name__ for module in modules)
-        raise ValueError(f"a model is an encoder, logic layers and a GroupSum, in that order; got {kinds}")
-    chain: list[nn.Module] = [encoder]
-    shape, is_flat = encoder.encoding.bit_shape, True
-    for index, layer in enumerate([*layers, head]):
-        if not is_flat and isinstance(layer, LogicLayer | GroupSum):
-            chain.append(nn.Flatten())
-        if is_flat and isinstance(layer, OrPool2d):
-            chain.append(nn.Unflatten(1, shape))
-        chain.append(layer)
-        shape = shape if layer is head else shape_after(layer, shape, f"layer {index} ({type(layer).__name__})")
-        is_flat = len(shape) == 1
-    check_groups(math.prod(shape), head.classes)
-    return LogicSequential(*chain)
+def flatten(parts: Iterable[Any], within: str = "") -> Iterator[Any]:
+    """The layers inside any nesting of Sequentials, without the Flattens that `assemble` puts in again."""
+    for index, part in enumerate(parts):
+        if type(part) in (nn.Sequential, LogicSequential):
+            yield from flatten(part, f"{within}{index}.")
+        elif isinstance(part, Mapping) or type(part) in (nn.Unflatten, *_registered.values()):
+            yield part
+        elif type(part) not in (nn.Flatten, nn.Identity):
+            raise ValueError(
+                f"layer {within}{index} ({type(part).__name__}) cannot be saved in a model, which holds "
+                f"{', '.join(_registered)} and what register_layer adds"
+            )
 
 
-def describe(network: Iterable[Any]) -> list[dict[str, Any]]:
-    """Without the changes of shape that `assemble` puts in."""
-    return [{"type": type(one).__name__, **one.settings()} for one in network if hasattr(one, "settings")]
-
-
-def _kind(description: Mapping[str, Any]) -> Any:
-    return MODULES[one_of("a layer's type", description.get("type"), MODULES)]
-
-
-def is_kind(part: Any, kind: type) -> bool:
-    """For a module or a description."""
-    return issubclass(_kind(part) if isinstance(part, Mapping) else type(part), kind)
-
-
-def as_module(part: Any) -> Any:
-    return build_module(part) if isinstance(part, Mapping) else part
+def as_module(part: Any, defaults: Mapping[str, Any] | None = None) -> Any:
+    """Builds a description, with those of the `defaults` that it leaves out and its class takes."""
+    if not isinstance(part, Mapping):
+        return part
+    kind = kind_of(part)
+    # A subclass may pass its other arguments on.
+    taken = {name for base in kind.__mro__[: -len(nn.Module.__mro__)] for name in inspect.signature(base).parameters}
+    own = inspect.signature(kind).parameters.values()
+    taken = taken if any(one.kind is one.VAR_KEYWORD for one in own) else {one.name for one in own}
+    settings = {**{name: value for name, value in (defaults or {}).items() if name in taken}, **part}
+    del settings["type"]
+    try:
+        return kind(**settings)
+    except TypeError as error:
+        raise ValueError(f"bad settings for a {kind.__name__}: {error}") from error
 
 
 def stated_inputs(part: Any) -> int | None:
@@ -105,14 +87,54 @@ def stated_inputs(part: Any) -> int | None:
     return math.prod(part["in_shape"]) if "in_shape" in part else part.get("in_features")
 
 
-def build_module(description: Mapping[str, Any]) -> Any:
-    kind = _kind(description)
-    try:
-        return kind(**{name: value for name, value in description.items() if name != "type"})
-    except TypeError as error:
-        raise ValueError(f"bad settings for a {kind.__name__}: {error}") from error
+def _shape_after(layer: Any, shape: tuple[int, ...], name: str) -> tuple[int, ...]:
+    """A layer over an image has `in_shape` and `out_shape`. One that takes any size has `shape_after` instead."""
+    if hasattr(layer, "shape_after"):
+        return layer.shape_after(shape)
+    if math.prod(shape) != layer.in_features:
+        raise ValueError(f"{name} takes {layer.in_features} inputs, but gets {math.prod(shape)}")
+    if len(shape) > 1 and getattr(layer, "in_shape", shape) != shape:
+        raise ValueError(f"{name} takes the shape {list(layer.in_shape)}, but gets {list(shape)}")
+    return getattr(layer, "out_shape", (layer.out_features,))
 
 
-def build(descriptions: list[dict[str, Any]]) -> LogicSequential:
-    whole_number("the number of logic layers", len(descriptions) - 2, most=MOST_LAYERS)
-    return assemble([build_module(description) for description in descriptions])
+def assemble(
+    parts: Sequence[Any], defaults: Mapping[str, Any] | None = None, head_for: Callable[[int], GroupSum] | None = None
+) -> LogicSequential:
+    """Joins an encoder, logic layers and a GroupSum, each a module or a description.
+
+    A description may leave out the size of its input, and any of the `defaults`. If the GroupSum is left out,
+    `head_for` makes one for so many votes.
+    """
+    kinds = [kind_of(part) for part in parts]
+    has_head = bool(kinds) and issubclass(kinds[-1], GroupSum)
+    layers = parts[1 : len(parts) - has_head]
+    whole_number("the number of logic layers", len(layers), most=MOST_LAYERS)
+    lowers = all(hasattr(kind, "to_stages") or kind is nn.Unflatten for kind in map(kind_of, layers))
+    if not (issubclass(kinds[0], Encoder) and lowers and (has_head or head_for)):
+        names = ", ".join(kind.__name__ for kind in kinds)
+        raise ValueError(f"a model is an encoder, logic layers and a GroupSum, in that order; got {names}")
+    chain = [as_module(parts[0])]
+    shape, is_flat = chain[0].encoding.bit_shape, True
+    for index, part in enumerate(layers):
+        if isinstance(part, nn.Unflatten):
+            if len(shape) > 1 and tuple(part.unflattened_size) != shape:
+                raise ValueError(f"layer {index} (Unflatten) cannot be saved in a model: it changes the shape {shape}")
+            continue
+        layer = as_module(part, {**(defaults or {}), "in_features": math.prod(shape), "in_shape": shape})
+        if is_flat and hasattr(layer, "shape_after"):
+            chain.append(nn.Unflatten(1, shape))
+        elif not (is_flat or hasattr(layer, "shape_after") or hasattr(layer, "in_shape")):
+            chain.append(nn.Flatten())
+        chain.append(layer)
+        shape = _shape_after(layer, shape, f"layer {index} ({type(layer).__name__})")
+        is_flat = len(shape) == 1
+    head = head_for(math.prod(shape)) if head_for and not has_head else as_module(parts[-1])
+    check_groups(math.prod(shape), head.classes)
+    return LogicSequential(*chain, *[nn.Flatten()] * (not is_flat), head)
+
+
+def describe(network: Iterable[Any]) -> list[dict[str, Any]]:
+    """What `assemble` builds this network from."""
+    layers = (layer for layer in flatten(network) if not isinstance(layer, nn.Unflatten))
+    return [{"type": type(layer).__name__, **layer.settings()} for layer in layers]

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..checks import whole_number
 from ..circuit import Stage, Window
-from ..circuit.stage import MOST_GATES, tree_stages
-from ..gates import OR, TNorm
+from ..circuit.geometry import Sliding
+from ..circuit.stage import MOST_GATES, pool_stages, tree_stages
+from ..common.checks import whole_number
 from ..kernels import functional
-from ..kernels.geometry import Sliding
+from ..kernels.relaxations import TNorm
 from .activations import activation_type, check_input, to_feature_major
 from .gate_layer import GateLayer, Init, Parametrisation, Sampler
 from .wiring import tree_wires
@@ -87,12 +87,7 @@ class OrPool2d(nn.Module):
         return (shape[0], *self.sliding.grid(*shape[1:]))
 
     def to_stages(self, shape: Shape) -> list[Stage]:
-        channels, cells = self.shape_after(shape)[0], math.prod(self.kernel_size)
-        # A tree has a power of two of leaves. Simplifying removes the ORs of the repeated ones.
-        leaves = np.arange(max(2, 1 << (cells - 1).bit_length())).clip(max=cells - 1)
-        gates = np.full((channels, len(leaves) - 1), OR)
-        window = Window(shape, self.kernel_size, self.stride, self.padding)
-        return tree_stages(window, gates, cells * np.arange(channels)[:, None] + leaves)
+        return pool_stages(Window(shape, self.kernel_size, self.stride, self.padding))
 
     def settings(self) -> dict[str, Any]:
         return {name: list(getattr(self, name)) for name in ("kernel_size", "stride", "padding")}
@@ -193,7 +188,7 @@ class LogicConv2d(GateLayer):
         return tree_stages(self.window, gates.cpu().numpy(), self.wires.cpu().numpy())
 
     def from_stages(self, stages: list[Stage]) -> None:
-        levels = [stage.gates.reshape(self.out_shape[0], -1) for stage in stages]
+        levels = [stage.tables.reshape(self.out_shape[0], -1) for stage in stages]
         self.choose_gates(torch.tensor(np.hstack(levels).ravel()))
         self.wires.copy_(torch.tensor(stages[0].wires.T.reshape(self.wires.shape)))
 

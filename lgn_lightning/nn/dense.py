@@ -5,10 +5,10 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
-from ..checks import one_of, whole_number
 from ..circuit import Stage
-from ..gates import TNorm
+from ..common.checks import one_of, whole_number
 from ..kernels import functional, twin
+from ..kernels.relaxations import TNorm
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .gate_layer import GateLayer, Init, Parametrisation, Sampler
 from .learned_wires import LearnedWires
@@ -60,14 +60,22 @@ class LogicLayer(GateLayer):
 
     @property
     def wires(self) -> Tensor:
-        """[2, out_features]: the inputs a and b of each gate. A buffer, or if they are learned, the choice so far."""
-        return self.learned_wires.chosen() if self.learned_wires else self.__getattr__("wires")  # type: ignore[return-value]
+        """[2, out_features]: the inputs a and b of each gate, or if they are learned, the choice so far.
+
+        It may be edited in place.
+        """
+        return self.learned_wires.editable() if self.learned_wires else self.__getattr__("wires")  # type: ignore[return-value]
+
+    def _chosen_wires(self) -> Tensor:
+        return self.learned_wires.chosen() if self.learned_wires else self.wires
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
         dtype, learned = activation_type(x, self.weight.dtype, self.training), self.learned_wires
         if not self.training:
-            y = functional.dense(to_feature_major(x, dtype), self.discrete_coefficients(), self.wires, discrete=True)
+            y = functional.discrete_layer(
+                to_feature_major(x, dtype), self.discrete_coefficients(), self._chosen_wires()
+            )
             return with_leading_shape(y.t(), x)
         if learned is None or learned.fixed is not None:
             wires = learned.fixed if learned and learned.fixed is not None else self.wires
@@ -79,10 +87,10 @@ class LogicLayer(GateLayer):
         return with_leading_shape(y.t(), x)
 
     def to_stages(self) -> list[Stage]:
-        return [Stage(self.in_features, self.chosen_gates().cpu().numpy(), self.wires.cpu().numpy())]
+        return [Stage(self.in_features, self.chosen_gates().cpu().numpy(), self._chosen_wires().cpu().numpy())]
 
     def from_stages(self, stages: list[Stage]) -> None:
-        self.choose_gates(torch.tensor(stages[0].gates))
+        self.choose_gates(torch.tensor(stages[0].tables))
         (self.learned_wires.choose if self.learned_wires else self.wires.copy_)(torch.tensor(stages[0].wires))
 
     def settings(self) -> dict[str, Any]:

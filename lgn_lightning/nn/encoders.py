@@ -6,8 +6,22 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..checks import whole_number
 from ..circuit.encodings import BitEncoding, Encoding, ImageEncoding, TableEncoding
+from ..common.checks import whole_number
+from ..kernels.encoding import expand
+
+
+def batch_rows(encoding: Encoding, x: Any) -> Tensor:
+    """A batch of a network's input as the encoding's rows of bytes. A table's batches are those already."""
+    if encoding.kind != "table":
+        return torch.as_tensor(encoding.prepare(x))
+    x = torch.as_tensor(x)
+    if x.dtype != torch.uint8 or x.shape[1:] != (encoding.features,):
+        raise ValueError(
+            f"TableEncoder takes the uint8 [N, {encoding.features}] rows that encoding.prepare(frame) gives; "
+            f"got {x.dtype} {list(x.shape)}"
+        )
+    return x
 
 
 class Encoder(nn.Module):
@@ -23,10 +37,10 @@ class Encoder(nn.Module):
 
     def prepare(self, x: Tensor) -> Tensor:
         """A batch as the encoding's rows of bytes."""
-        return self.encoding.prepare(x)
+        return batch_rows(self.encoding, x)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.encoding.expand(self.prepare(x))
+        return expand(self.encoding, self.prepare(x))
 
     def to_encoding(self) -> Encoding:
         return self.encoding
@@ -61,6 +75,7 @@ class ImageEncoder(Encoder):
         grey: Train on the grey values themselves. `eval()` and the circuit still use `x > 0.5`.
         max_value: The brightest pixel.
         fit: How an image file of another size gets this one: "resize", or "trim" its empty border.
+        deep_range: In image files of more than 8 bits, the values that count as black and as white.
     """
 
     encoding: ImageEncoding
@@ -72,12 +87,13 @@ class ImageEncoder(Encoder):
         grey: bool = False,
         max_value: int = 255,
         fit: Literal["resize", "trim"] = "resize",
+        deep_range: tuple[float, float] = ImageEncoding.deep_range,
     ) -> None:
         if not hasattr(thresholds, "__iter__"):
             count = whole_number("thresholds, unless it is a list of fractions,", thresholds, most=255)
             thresholds = [(index + 1) / (count + 1) for index in range(count)]
         full_shape: Any = (1, *shape) if len(shape) == 2 else tuple(shape)
-        super().__init__(ImageEncoding(full_shape, tuple(thresholds), max_value, fit))
+        super().__init__(ImageEncoding(full_shape, tuple(thresholds), max_value, fit, deep_range))
         if grey and self.encoding.thresholds != (0.5,):
             raise ValueError(
                 f"grey values become bits at 0.5, so grey=True takes no other thresholds; got {thresholds}"
@@ -99,13 +115,6 @@ class TableEncoder(Encoder):
     `TableDataModule` fits the columns, and serves such rows.
     """
 
-    def __init__(self, columns: Sequence[Any], layout: Sequence[str] = (), target: str | None = None) -> None:
-        super().__init__(TableEncoding(tuple(columns), tuple(layout), target))
-
-    def prepare(self, x: Tensor) -> Tensor:
-        if x.dtype != torch.uint8 or x.shape[1:] != (self.encoding.features,):
-            raise ValueError(
-                f"TableEncoder takes the uint8 [N, {self.encoding.features}] rows that encoding.prepare(frame) gives; "
-                f"got {x.dtype} {list(x.shape)}"
-            )
-        return x
+    def __init__(self, columns: Sequence[Any], *others: Any, **named: Any) -> None:
+        """Takes the arguments of `TableEncoding`."""
+        super().__init__(TableEncoding(tuple(columns), *others, **named))

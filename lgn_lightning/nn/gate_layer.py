@@ -6,10 +6,12 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from .. import gates
-from ..checks import one_of, positive_number
-from ..gates import TNorm
+from ..circuit import gates
+from ..common.checks import one_of, positive_number
+from ..common.memory import check_memory
 from ..kernels import functional, twin
+from ..kernels.relaxations import COEFFICIENTS, TNorm
+from .choices import FIRM_ANGLE, Choices
 from .learned_wires import LearnedWires
 
 Sampler = Literal["softmax", "gumbel"]
@@ -18,9 +20,10 @@ Init = Literal["gaussian", "residual_a", "residual_ab"]
 
 _RESIDUAL_GATES = {"residual_a": [gates.A], "residual_ab": [gates.A, gates.B]}
 _RESIDUAL_SHARE = 0.9
+_BYTES_TO_BUILD_A_GATE = 128
 
 
-class GateLayer(nn.Module):
+class GateLayer(Choices):
     """A table of gates, each learning which of the 16 functions it is. Subclasses say what the gates read.
 
     Attributes:
@@ -29,7 +32,7 @@ class GateLayer(nn.Module):
         beta_factor: What `AnnealBeta` multiplies that scale by.
     """
 
-    freezing_pace = 1.0
+    frozen_type = torch.int8
     table: Tensor
     discrete_table: Tensor
     beta_factor: Tensor
@@ -51,9 +54,11 @@ class GateLayer(nn.Module):
         self.parametrisation = one_of("parametrisation", parametrisation, get_args(Parametrisation))
         if (sampler, parametrisation) == ("gumbel", "truth_table"):
             raise ValueError("the gumbel sampler draws from 16 logits, so it needs parametrisation='logits'")
+        if torch.get_default_device().type == "cpu":
+            check_memory(f"a layer of {count:,} gates", count * _BYTES_TO_BUILD_A_GATE)
         self.weight = nn.Parameter((_initial_logits if parametrisation == "logits" else _initial_angles)(count, init))
-        self.register_buffer("table", torch.tensor(gates.COEFFICIENTS[tnorm]).type_as(self.weight), persistent=False)
-        self.register_buffer("discrete_table", torch.tensor(gates.COEFFICIENTS["product"]), persistent=False)
+        self.register_buffer("table", torch.tensor(COEFFICIENTS[tnorm]).type_as(self.weight), persistent=False)
+        self.register_buffer("discrete_table", torch.tensor(COEFFICIENTS["product"]), persistent=False)
         if sampler == "gumbel":
             self.beta = nn.Parameter(torch.tensor(count**-0.5))
             self.register_buffer("beta_factor", torch.tensor(1.0))
@@ -62,36 +67,49 @@ class GateLayer(nn.Module):
         """The β that scales the Gumbel noise now."""
         return self.beta.abs() * self.beta_factor
 
+    @property
+    def rows(self) -> Tensor:
+        return self.weight
+
+    def likeliest(self, rows: Tensor) -> Tensor:
+        if self.parametrisation == "logits":
+            return super().likeliest(rows)
+        first, second, third, fourth = (twin.truth_entries(rows) > 0.5).unbind(1)
+        return 8 * first + 4 * second + 2 * third + fourth
+
+    def firmed(self, rows: Tensor, choices: Tensor) -> Tensor:
+        if self.parametrisation == "logits":
+            return super().firmed(rows, choices)
+        return FIRM_ANGLE * (2 * torch.tensor(gates.TRUTH).to(rows)[choices] - 1)
+
     def chosen_gates(self) -> Tensor:
         """Each gate's most probable function: the discrete network."""
-        if self.parametrisation == "logits":
-            return self.weight.detach().argmax(1)
-        first, second, third, fourth = (twin.truth_entries(self.weight.detach()) > 0.5).unbind(1)
-        return 8 * first + 4 * second + 2 * third + fourth
+        return self.choices()
 
     @torch.no_grad()
     def choose_gates(self, numbers: Tensor) -> None:
         """Sets each gate to one function, firmly, but so that it can still learn."""
-        if self.parametrisation == "logits":
-            self.weight.copy_(gates.FIRM_LEAD * nn.functional.one_hot(numbers.long(), 16))
-        else:
-            self.weight.copy_(gates.FIRM_ANGLE * (2.0 * torch.tensor(gates.TRUTH)[numbers.long()] - 1))
+        self.thaw()
+        self.weight.copy_(self.firmed(torch.zeros_like(self.weight), numbers.long().to(self.weight.device)))
 
-    @torch.no_grad()
     def probabilities(self) -> Tensor:
-        """[gates, 16]: the mixture's weights, or how often the gumbel sampler draws each function."""
-        logits = self.weight.float()
+        """[gates, 16]: the mixture's weights, or how often the gumbel sampler draws each function.
+
+        It is differentiable, for regularisers.
+        """
+        logits = _widened(self.weight)
         if self.sampler == "gumbel":
             logits = nn.functional.normalize(logits) / self.noise_scale().clamp(min=1e-12)
-        return twin.probabilities(logits)
+        return twin.probabilities(logits, self.frozen)
 
     def choice(self) -> functional.Choice:
         """What picks the gates of one training pass. Under the gumbel sampler, each call draws new noise."""
+        weight, table = _widened(self.weight), _widened(self.table)
         if self.sampler == "softmax":
-            return functional.Choice(self.weight, self.table)
+            return functional.Choice(weight, table, self.frozen)
         # Drawn from torch's generator, so that manual_seed, activation checkpoints and CUDA graphs govern the noise.
-        seed = torch.randint(2**62, (), device=self.weight.device)
-        return functional.Choice(self.weight, self.table, self.beta, self.beta_factor, seed)
+        seed = torch.randint(2**62, (), device=weight.device)
+        return functional.Choice(weight, table, None, _widened(self.beta), _widened(self.beta_factor), seed)
 
     def discrete_coefficients(self) -> Tensor:
         return self.discrete_table[self.chosen_gates()].float()
@@ -102,6 +120,10 @@ class GateLayer(nn.Module):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
+
+
+def _widened(values: Tensor) -> Tensor:
+    return values if values.itemsize > 2 else values.float()
 
 
 def _initial_logits(count: int, init: Init) -> Tensor:
@@ -121,8 +143,11 @@ def _initial_angles(count: int, init: Init) -> Tensor:
     return (2 * logits.softmax(1) @ torch.tensor(gates.TRUTH).type_as(logits) - 1).asin()
 
 
-def gate_layers(module: nn.Module) -> list[GateLayer]:
-    return [layer for layer in module.modules() if isinstance(layer, GateLayer)]
+def gate_layers(module: nn.Module, learning: bool = False) -> list[GateLayer]:
+    """With `learning`, only those whose weights want a gradient, unlike a teacher's."""
+    return [
+        one for one in module.modules() if isinstance(one, GateLayer) and (one.weight.requires_grad or not learning)
+    ]
 
 
 def parameter_groups(module: nn.Module, beta_lr: float = 0.001, wire_lr: float = 0.03) -> list[dict[str, Any]]:

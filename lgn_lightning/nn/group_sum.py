@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..checks import positive_number, whole_number
-from ..circuit.stage import check_groups
+from ..circuit.head import Head, check_groups
+from ..common.checks import positive_number, whole_number
 from ..kernels import functional
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 
@@ -24,8 +24,8 @@ class GroupSum(nn.Module):
         rows = to_feature_major(x, activation_type(x, may_round=False))
         return with_leading_shape(functional.group_sum(rows, self.classes, 1 / self.tau), x)
 
-    def to_head(self) -> tuple[int, float]:
-        return self.classes, self.tau
+    def to_head(self, voters: int) -> Head:
+        return Head.counting(voters, self.classes, self.tau)
 
     def settings(self) -> dict[str, Any]:
         return {"classes": self.classes, "tau": self.tau}

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from .freezing import STEPS_PER_FREEZE, Freezer
+from .freezing import Freezer, frozen_share
 from .learned_wires import LearnedWires
 
 _STEPS_PER_SEARCH, _REPLACED_SHARE = 200, 0.25
@@ -17,25 +17,30 @@ class Rewirer:
 
     Args:
         module: Any that holds layers with `wiring="learned"`.
-        steps: After so many, the wires are fixed.
+        steps: After so many, the wires are fixed. The attribute may be changed on the way.
         start: The steps done so far, when resuming.
         may_fix: Whether the wires' logits may then go without a gradient, which DDP does not allow.
     """
 
     def __init__(self, module: nn.Module, steps: float, start: int = 0, may_fix: bool = True) -> None:
-        self._wirings = [part for part in module.modules() if isinstance(part, LearnedWires)]
-        self._steps, self._may_fix, self._done = steps, may_fix, False
-        self._freezer = Freezer([wiring.logits for wiring in self._wirings])
+        self._wirings = [
+            part for part in module.modules() if isinstance(part, LearnedWires) and part.logits.requires_grad
+        ]
+        self.steps, self._may_fix, self._done = steps, may_fix, False
+        self._freezer = Freezer(self._wirings)
         self._freezer.thaw(keep=self._frozen_share(start))
         self._fix_if_due(start)
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._wirings) and not self._done
+
     def step(self, step: int) -> bool:
         """Returns whether the wires that a pass reads have changed, so that a captured graph is stale."""
-        if self._done or not self._wirings:
+        if not self.has_work:
             return False
-        if step % STEPS_PER_FREEZE == 0:
-            self._freezer.freeze(self._frozen_share(step))
-        searches = step % _STEPS_PER_SEARCH == 0 and step < _SEARCH_ENDS * self._steps
+        self._freezer.freeze(self._frozen_share(step))
+        searches = step % _STEPS_PER_SEARCH == 0 and step < _SEARCH_ENDS * self.steps
         for wiring in self._wirings if searches else ():
             generator = torch.Generator().manual_seed(step + int(wiring.candidates.sum()))
             wiring.replace_weakest(_REPLACED_SHARE, generator)
@@ -44,16 +49,12 @@ class Rewirer:
     def finish(self) -> None:
         """Lets the wires learn again. None of them changes."""
         self._freezer.thaw()
-        for wiring in self._wirings:
-            wiring.fix(False)
 
     def _frozen_share(self, step: int) -> float:
-        if step >= self._steps:
-            return 1
-        return max(((step - step % STEPS_PER_FREEZE) / self._steps - _SEARCH_ENDS) / (1 - _SEARCH_ENDS), 0)
+        return 1 if step >= self.steps else frozen_share(step, _SEARCH_ENDS * self.steps, self.steps)
 
     def _fix_if_due(self, step: int) -> bool:
-        self._done = step >= self._steps
+        self._done = step >= self.steps
         if self._done:
             self._freezer.freeze(1)
         for wiring in self._wirings:

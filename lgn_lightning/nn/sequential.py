@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..circuit.stage import check_groups
+from ..circuit.head import check_groups
 from ..kernels import functional
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .conv import LogicConv2d, OrPool2d
@@ -30,9 +30,6 @@ class LogicSequential(nn.Sequential):
             pools = _is_plain(module, LogicConv2d) and len(left) > 0 and _is_plain(left[0], OrPool2d)
             x = module(x, left.pop(0)) if pools else module(x)
         return x
-
-    def to_parts(self) -> list[nn.Module]:
-        return list(self)
 
 
 def _is_plain(module: nn.Module, kind: type) -> bool:

@@ -50,6 +50,15 @@ LGN_INLINE void store_tile(float* rows, int64_t gates, Floats* columns) {
   }
 }
 
+LGN_INLINE Floats load_frozen(const Choice& choice, int64_t first, int64_t gates) {
+  int8_t functions[kLanes] = {};
+  gates == kLanes ? memcpy(functions, choice.frozen + first, kLanes) : memcpy(functions, choice.frozen + first, gates);
+  Ints lanes;
+  LGN_UNROLL
+  for (int gate = 0; gate < kLanes; ++gate) lanes[gate] = functions[gate];
+  return __builtin_convertvector(lanes, Floats);
+}
+
 // Calls body(first gate, gates in the tile, logits, noise). The 16 gates of one partial sum stay on one thread.
 template <class Body>
 void for_each_tile(const Choice& choice, Body body) {
@@ -83,8 +92,10 @@ void choose(const Choice& choice, float* coefficients) {
           memcpy(rows + gate * terms, choice.table + chosen[gate] * terms, sizeof(float) * terms);
       } else {
         Floats mixed[terms];
-        choice.has_angles ? mix_entries<terms>(logits, choice.table, mixed)
-                          : mix_gates<terms>(logits, choice.table, mixed);
+        const Floats functions = choice.frozen ? load_frozen(choice, first, gates) : Floats{};
+        const Floats* frozen = choice.frozen ? &functions : nullptr;
+        choice.has_angles ? mix_entries<terms>(logits, frozen, choice.table, mixed)
+                          : mix_gates<terms>(logits, frozen, choice.table, mixed);
         store_tile<terms>(rows, gates, mixed);
       }
     });
@@ -97,6 +108,7 @@ void choose_backward(const Choice& choice, const float* grad_coefficients, float
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       Floats grad[terms];
       load_tile<terms>(grad_coefficients + first * terms, gates, grad);
+      if (choice.frozen) pin_backward<terms>(grad, load_frozen(choice, first, gates));
       if (choice.has_angles) {
         mix_entries_backward<terms>(logits, choice.table, grad);
         return store_tile<kEntries>(grad_logits + first * kEntries, gates, logits);

@@ -39,7 +39,7 @@ void forward(const Dense& layer, void* output) {
 // Packed rows are shorter than a cache line, so the gates go in their own order.
 template <class Basis>
 void forward_packed(const Dense& layer, void* output) {
-  using Words = uint32_t __attribute__((vector_size(16), aligned(4)));
+  using Words = uint32_t __attribute__((vector_size(16)));
   const Rows<Packed> x(layer.x, layer.batch), y(output, layer.batch);
   in_parallel(layer.gates, 16 + y.length, [=](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
@@ -48,8 +48,10 @@ void forward_packed(const Dense& layer, void* output) {
       const PackedGate<Basis> gate(layer.coefficients + index * Basis::kTerms);
       const Packed *a = x[layer.route.wires[index].a], *b = x[layer.route.wires[index].b];
       int64_t word = 0;
-      for (; word + 4 <= y.length; word += 4)
-        *reinterpret_cast<Words*>(y[index] + word) = gate(load_bytes<Words>(a + word), load_bytes<Words>(b + word));
+      for (; word + 4 <= y.length; word += 4) {
+        const Words result = gate(load_bytes<Words>(a + word), load_bytes<Words>(b + word));
+        memcpy(y[index] + word, &result, sizeof result);
+      }
       for (; word < y.length; ++word) y[index][word].bits = gate(a[word].bits, b[word].bits);
     }
   });

@@ -93,17 +93,22 @@ Tensor route(Tensor wires, int64_t inputs) {
   return planned;
 }
 
-// Changes when a wire does, or when two swap places.
-int64_t checksum(Tensor wires) {
-  STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.is_contiguous(), "wires must be int64");
-  const uint64_t* wire = static_cast<const uint64_t*>(wires.data_ptr());
+// Changes when a value does, or when two swap places.
+int64_t checksum(Tensor values) {
+  STD_TORCH_CHECK(values.scalar_type() == ScalarType::Int && values.is_contiguous(), "view the values as int32");
+  const uint32_t* word = static_cast<const uint32_t*>(values.data_ptr());
   std::atomic<uint64_t> total{0};
-  in_parallel(wires.numel(), 1, [&](int64_t begin, int64_t end) {
+  in_parallel(values.numel() / 2, 1, [&](int64_t begin, int64_t end) {
     uint64_t sum = 0;
-    for (int64_t i = begin; i < end; ++i) sum += wire[i] + uint64_t(uint32_t(wire[i])) * scramble(uint32_t(i));
+    for (int64_t i = begin; i < end; ++i) {
+      uint64_t pair;
+      memcpy(&pair, word + 2 * i, sizeof pair);
+      const uint64_t key = uint64_t(i + 1) * 0x9e3779b97f4a7c15u, mixed = pair ^ key;
+      sum += (mixed & 0xffffffffu) * (mixed >> 32) + pair;
+    }
     total += sum;
   });
-  return int64_t(total.load());
+  return int64_t(total.load() + (values.numel() % 2 ? word[values.numel() - 1] : 0));
 }
 
 }  // namespace
@@ -111,7 +116,7 @@ int64_t checksum(Tensor wires) {
 STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) {
   m.def("route(Tensor wires, int inputs) -> Tensor");
   m.def("readers(Tensor wires, int inputs) -> Tensor");
-  m.def("checksum(Tensor wires) -> int");
+  m.def("checksum(Tensor values) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) {

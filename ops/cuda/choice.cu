@@ -25,6 +25,7 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
   if (gate >= choice.gates) return;
   float logits[kGates], mixed[Terms];
   load_logits<Count>(choice, gate, logits);
+  const float frozen = choice.frozen ? choice.frozen[gate] : -1;
   if (choice.seed) {
     float noise[kGates];
     gumbel_noise(*choice.seed, uint32_t(gate), noise);
@@ -32,9 +33,9 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
     LGN_UNROLL
     for (int k = 0; k < Terms; ++k) mixed[k] = choice.table[chosen * Terms + k];
   } else if (choice.has_angles) {
-    mix_entries<Terms>(logits, choice.table, mixed);
+    mix_entries<Terms>(logits, &frozen, choice.table, mixed);
   } else {
-    mix_gates<Terms>(logits, choice.table, mixed);
+    mix_gates<Terms>(logits, &frozen, choice.table, mixed);
   }
   LGN_UNROLL
   for (int k = 0; k < Terms; ++k) coefficients[gate * Terms + k] = mixed[k];
@@ -50,6 +51,7 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
     load_logits<Count>(choice, gate, logits);
     LGN_UNROLL
     for (int k = 0; k < Terms; ++k) grad[k] = grad_coefficients[gate * Terms + k];
+    if (choice.frozen) pin_backward<Terms>(grad, float(choice.frozen[gate]));
     if (choice.seed) {
       float noise[kGates];
       gumbel_noise(*choice.seed, uint32_t(gate), noise);

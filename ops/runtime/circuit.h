@@ -1,99 +1,71 @@
 /* The circuit interpreter, in C99. The library's engine includes this file, and every exported model.c holds a copy.
  *
- * Define first: lgn_index (the type of a slot number), LGN_WORD_BITS (8, 16, 32, 64, or with GCC and Clang 128, 256,
- * 512), <string.h>, and under AVX-512 <immintrin.h>. A slot holds one wire for LGN_WORD_BITS samples: sample s is bit s
- * % 8 of byte s / 8. Input bit i starts in slot i.
+ * First define lgn_index, the type of an operand, and include <string.h>, under AVX-512 <immintrin.h>, codes.h and
+ * words.h; and tables.h and windows.h if the program needs them. Sums are signed, and wrap round in their uint32_t.
  */
-
-/* A program is a list of runs, each a code and a count, that read their operands from one list.
- * A code under LGN_COUNT is 4 * outer + inner, a run of gates with the operands (a, b, result) or (a, b, c, result):
- *   inner 0 to 3: t = a & b, a & ~b, ~(a | b), a ^ b
- *   outer 0 to 5: result = t, t & c, t & ~c, ~t & c, ~(t | c), t ^ c
- * LGN_COUNT and LGN_COUNT_INVERTED add slots to the tally. LGN_CLOSE turns the tally into the next class's votes.
- * LGN_WINDOW is a convolution, and needs windows.h to be included first. */
-enum { LGN_COUNT = 24, LGN_COUNT_INVERTED, LGN_CLOSE, LGN_WINDOW };
-
 typedef struct {
   const uint32_t *runs;
   size_t run_count;
   const lgn_index *operands;
-  const uint32_t *bias; /* the votes that each class always gets */
+  const int32_t *bias; /* the votes that each class always gets */
   size_t classes;
 } lgn_program;
 
-#define LGN_WORD_BYTES (LGN_WORD_BITS / 8)
-#if defined(__GNUC__)
-#define LGN_MAY_ALIAS __attribute__((may_alias)) /* the caller's workspace may be declared as bytes */
-#else
-#define LGN_MAY_ALIAS
-#endif
-#if LGN_WORD_BITS == 8
-typedef uint8_t lgn_word;
-#elif LGN_WORD_BITS == 16
-typedef uint16_t LGN_MAY_ALIAS lgn_word;
-#elif LGN_WORD_BITS == 32
-typedef uint32_t LGN_MAY_ALIAS lgn_word;
-#elif LGN_WORD_BITS == 64
-typedef uint64_t LGN_MAY_ALIAS lgn_word;
-#else
-typedef uint64_t lgn_word __attribute__((vector_size(LGN_WORD_BYTES), may_alias));
-typedef uint8_t lgn_bytes __attribute__((vector_size(LGN_WORD_BYTES)));
-#endif
-
-#define LGN_RUN(word, code, arity, result)           \
-  case code:                                         \
-    for (; count; --count, at += arity + 1) {        \
-      const word a = slots[at[0]], b = slots[at[1]]; \
-      slots[at[arity]] = (word)(result);             \
-    }                                                \
-    break;
-#define LGN_RUNS(word, inner, t)                    \
-  LGN_RUN(word, inner, 2, t)                        \
-  LGN_RUN(word, inner + 4, 3, t & slots[at[2]])     \
-  LGN_RUN(word, inner + 8, 3, t & ~slots[at[2]])    \
-  LGN_RUN(word, inner + 12, 3, ~t & slots[at[2]])   \
-  LGN_RUN(word, inner + 16, 3, ~(t | slots[at[2]])) \
-  LGN_RUN(word, inner + 20, 3, t ^ slots[at[2]])
-#define LGN_DEFINE_GATES(name, word)                                                              \
+#define LGN_RUN(word, code)                                                        \
+  case code:                                                                       \
+    for (; count; --count, at += LGN_GATE_INPUTS(code) + 1) {                      \
+      const word a = slots[at[0]], b = slots[at[1]], t = LGN_INNER(word, code, a, b); \
+      slots[at[LGN_GATE_INPUTS(code)]] = LGN_OUTER(word, code, t, slots[at[2]]);   \
+    }                                                                              \
+    return at;
+#define LGN_RUNS(word, first) \
+  LGN_RUN(word, first) LGN_RUN(word, (first + 1)) LGN_RUN(word, (first + 2)) LGN_RUN(word, (first + 3))
+#define LGN_DEFINE_NODES(name, word, otherwise)                                                   \
   static const lgn_index *name(uint32_t code, uint32_t count, const lgn_index *at, word *slots) { \
     switch (code) {                                                                               \
-      LGN_RUNS(word, 0, (a & b))                                                                  \
-      LGN_RUNS(word, 1, (a & ~b))                                                                 \
-      LGN_RUNS(word, 2, (~(a | b)))                                                               \
-      LGN_RUNS(word, 3, (a ^ b))                                                                  \
+      LGN_RUNS(word, 0) LGN_RUNS(word, 4) LGN_RUNS(word, 8)                                       \
+      LGN_RUNS(word, 12) LGN_RUNS(word, 16) LGN_RUNS(word, 20)                                    \
     }                                                                                             \
-    return at;                                                                                    \
+    return otherwise;                                                                             \
   }
 
-LGN_DEFINE_GATES(lgn_gates_on_words, lgn_word)
-LGN_DEFINE_GATES(lgn_gates_on_bytes, uint8_t)
+#ifdef LGN_HAS_TABLES
+LGN_DEFINE_NODES(lgn_nodes_on_words, lgn_word, lgn_tables_on_words(code, count, at, slots))
+LGN_DEFINE_NODES(lgn_nodes_on_bytes, uint8_t, lgn_tables_on_bytes(code, count, at, slots))
+#else
+LGN_DEFINE_NODES(lgn_nodes_on_words, lgn_word, at)
+LGN_DEFINE_NODES(lgn_nodes_on_bytes, uint8_t, at)
+#endif
 #ifdef LGN_DEFINE_WINDOW
-LGN_DEFINE_WINDOW(lgn_window_on_words, lgn_word, lgn_gates_on_words)
-LGN_DEFINE_WINDOW(lgn_window_on_bytes, uint8_t, lgn_gates_on_bytes)
+LGN_DEFINE_WINDOW(lgn_window_on_words, lgn_word, lgn_nodes_on_words)
+LGN_DEFINE_WINDOW(lgn_window_on_bytes, uint8_t, lgn_nodes_on_bytes)
 #endif
 
 /* Runs one sample, held in the lowest bit of each byte of `slots`. Returns the class; `votes` may be null. */
 static uint32_t lgn_run_one(const lgn_program *program, uint8_t *slots, uint32_t *votes) {
   const lgn_index *at = program->operands;
-  uint32_t tally = 0, most = 0, winner = 0, current = 0, i;
+  uint32_t tally = 0, winner = 0, current = 0, i;
+  int32_t most = INT32_MIN;
   size_t run;
   for (run = 0; run < program->run_count; ++run) {
     const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
-    if (code < LGN_COUNT) {
-      at = lgn_gates_on_bytes(code, count, at, slots);
+    if (code < LGN_COUNT || code >= LGN_TABLE) {
+      at = lgn_nodes_on_bytes(code, count, at, slots);
 #ifdef LGN_DEFINE_WINDOW
     } else if (code == LGN_WINDOW) {
       at = lgn_window_on_bytes(program->runs + 2 * run + 2, count, at, slots);
       run += count;
 #endif
-    } else if (code < LGN_CLOSE) {
+    } else if (code < LGN_DOUBLE) {
       uint32_t ones = 0;
       for (i = 0; i < count; ++i) ones += slots[*at++] & 1u;
       tally += code == LGN_COUNT ? ones : count - ones;
+    } else if (code == LGN_DOUBLE) {
+      tally *= 2;
     } else {
-      tally += program->bias[current];
-      if (votes) votes[current] = tally;
-      if (tally > most) most = tally, winner = current;
+      const int32_t sum = (int32_t)tally + program->bias[current];
+      if (votes) votes[current] = (uint32_t)sum;
+      if (sum > most) most = sum, winner = current;
       tally = 0, ++current;
     }
   }
@@ -201,23 +173,29 @@ static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t sa
   memset(&tally, 0, sizeof tally);
   for (run = 0; run < program->run_count; ++run) {
     const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
-    if (code < LGN_COUNT) {
-      at = lgn_gates_on_words(code, count, at, slots);
+    if (code < LGN_COUNT || code >= LGN_TABLE) {
+      at = lgn_nodes_on_words(code, count, at, slots);
 #ifdef LGN_DEFINE_WINDOW
     } else if (code == LGN_WINDOW) {
       at = lgn_window_on_words(program->runs + 2 * run + 2, count, at, slots);
       run += count;
 #endif
-    } else if (code < LGN_CLOSE) {
+    } else if (code < LGN_DOUBLE) {
       lgn_count(&tally, slots, at, count, code == LGN_COUNT_INVERTED);
       at += count;
+    } else if (code == LGN_DOUBLE) {
+      lgn_word moving, next;
+      memset(&moving, 0, sizeof moving);
+      for (bit = 0; bit < 32; ++bit) next = tally.planes[bit], tally.planes[bit] = moving, moving = next;
+      tally.added *= 2;
     } else {
-      lgn_read_tally(&tally, program->bias[current], counts);
+      lgn_read_tally(&tally, (uint32_t)program->bias[current], counts);
       for (bit = 0; bit < 8; ++bit) {
         for (byte = 0; byte < LGN_WORD_BYTES; ++byte) {
           const uint32_t now = counts[bit][byte], before = most[bit][byte], leader = best[bit][byte];
-          best[bit][byte] = now > before ? current : leader;
-          most[bit][byte] = now > before ? now : before;
+          const int leads = ((int32_t)now > (int32_t)before) | (current == 0);
+          best[bit][byte] = leads ? current : leader;
+          most[bit][byte] = leads ? now : before;
         }
       }
       if (votes) lgn_spread(counts, samples, votes + current, program->classes);

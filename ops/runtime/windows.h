@@ -1,13 +1,13 @@
 /* Convolutions in exported C: a small program that runs at each position of a window.
  *
- * A run of the code LGN_WINDOW counts the runs of gates that follow it and make up that program. Its operands are:
+ * A run of the code LGN_WINDOW counts the runs of nodes that follow it and make up that program. Its operands are:
  *   the image's height and width; the window's rows and columns of positions, its two strides and its two paddings;
  *   the program's first slot, from which its own slot numbers count;
  *   a number of taps, each (dy, dx, count), and count times (the first slot of a channel, the slot to copy it to);
  *   a number of results, each (slot, kind, the first slot of the channel that it fills);
- *   the operands of the gates.
+ *   the operands of the nodes.
  * A result's kind is 0 for the slot, 1 for its inverse, 2 for false and 3 for true. Padding reads as 0. */
-#define LGN_DEFINE_WINDOW(name, word, gates)                                                                      \
+#define LGN_DEFINE_WINDOW(name, word, nodes)                                                                      \
   static const lgn_index *name(const uint32_t *runs, uint32_t run_count, const lgn_index *at, word *slots) {      \
     const size_t height = at[0], width = at[1], rows = at[2], columns = at[3];                                    \
     const lgn_index *const window = at;                                                                           \
@@ -33,7 +33,7 @@
         }                                                                                                         \
       }                                                                                                           \
       count = *at++, result = at, at += 3 * count;                                                                \
-      for (left = 0; left < run_count; ++left) at = gates(runs[2 * left], runs[2 * left + 1], at, own);           \
+      for (left = 0; left < run_count; ++left) at = nodes(runs[2 * left], runs[2 * left + 1], at, own);           \
       for (; count; --count, result += 3)                                                                         \
         slots[result[2] + position] = (word)((result[1] < 2 ? own[result[0]] : flips[0]) ^ flips[result[1] & 1]); \
     }                                                                                                             \

@@ -13,7 +13,9 @@ data:
   target: class
   ignore: [blank, id]
   categorical: [a1, a2, a3, a4, a5, a6]
-  # The test file holds all 432 inputs. The few training rows are all needed, so the last weights are taken.
+  # The benchmark's test file holds all 432 inputs, the training ones among them.
+  score_trained_rows: true
+  # The few training rows are all needed, so the last weights are taken.
   val_fraction: 0
 model: {depth: 6, width: 24, tau: 1, lr: 0.2}
 baseline: {depth: 1, width: 8, lr: 0.01}

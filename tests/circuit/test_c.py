@@ -2,11 +2,18 @@
 
 import numpy as np
 import pytest
-import torch
-from support import AWKWARD_NAMES, naive_votes, needs, random_circuit, random_sliding_circuit, shell
+from support import (
+    AWKWARD_NAMES,
+    naive_votes,
+    needs,
+    random_circuit,
+    random_sliding_circuit,
+    random_table_circuit,
+    shell,
+)
 
 from lgn_lightning.circuit.encodings import Column, ImageEncoding, TableEncoding
-from lgn_lightning.circuit.export import CompiledC
+from lgn_lightning.export import CompiledC
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 IMAGES = ImageEncoding((3, 5, 5), (0.25, 0.5))
@@ -28,9 +35,13 @@ def circuit_for(encoding, classes=4):
 
 @needs("cc")
 @pytest.mark.parametrize("word_bits", [None, 8, 16, 32, 64, 128, 256, 512])
-@pytest.mark.parametrize("slides", [False, True])
-def test_every_word_size_gives_the_votes(word_bits, slides):
-    circuit = random_sliding_circuit(word_bits or 1, IMAGES.bit_shape, IMAGES) if slides else circuit_for(IMAGES)
+@pytest.mark.parametrize("kind", ["gates", "windows", "tables"])
+def test_every_word_size_gives_the_votes(word_bits, kind):
+    circuit = {
+        "gates": circuit_for(IMAGES),
+        "windows": random_sliding_circuit(word_bits or 1, IMAGES.bit_shape, IMAGES),
+        "tables": random_table_circuit(0, [IMAGES.bits, 90, 300], 4, IMAGES),
+    }[kind]
     compiled = CompiledC(circuit, word_bits, ["-O1", *STRICT])
     for count in (0, 1, 7, 33, 513):
         pixels = np.random.default_rng(count).integers(256, size=(count, 75), dtype=np.uint8)
@@ -94,7 +105,8 @@ MAIN = r"""
 #define RUN(name, NAME) { \
   const size_t count = 131; \
   name##_input *inputs = (name##_input *)calloc(count * NAME##_INPUTS, sizeof *inputs); \
-  uint32_t *classes = (uint32_t *)malloc(count * 4), *votes = (uint32_t *)malloc(count * 4 * NAME##_CLASSES); \
+  uint32_t *classes = (uint32_t *)malloc(count * 4); \
+  name##_votes *votes = (name##_votes *)malloc(count * 4 * NAME##_CLASSES); \
   char *small = (char *)malloc(NAME##_WORKSPACE_BYTES), *large = (char *)malloc(NAME##_BATCH_WORKSPACE_BYTES + 1); \
   if (name##_self_test(small)) return 1; \
   name##_predict_batch(inputs, count, classes, votes, large + 1); \
@@ -119,7 +131,7 @@ int main(void) {
 def test_four_models_link_into_cpp_and_pass_the_sanitizers(compiler, cpp, tmp_path):
     circuits = {
         "first": circuit_for(IMAGES, AWKWARD_NAMES),
-        "second": circuit_for(table(False)),
+        "second": random_table_circuit(0, [table(False).bits, 50, 90], 3, table(False), "numbers"),
         "third": random_circuit(0, [1, 1], 1, gates=[15]),
         "fourth": random_sliding_circuit(7, IMAGES.bit_shape, IMAGES),
     }
@@ -135,7 +147,13 @@ def test_four_models_link_into_cpp_and_pass_the_sanitizers(compiler, cpp, tmp_pa
 
 @needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize(
-    "circuit", [circuit_for(IMAGES), circuit_for(table(whole=True)), random_sliding_circuit(7, (1, 9, 9))]
+    "circuit",
+    [
+        circuit_for(IMAGES),
+        circuit_for(table(whole=True)),
+        random_sliding_circuit(7, (1, 9, 9)),
+        random_table_circuit(0, [20, 50, 90], 3),
+    ],
 )
 def test_cortex_m0_needs_no_ram_of_its_own_and_no_float_routines(circuit, tmp_path):
     source = circuit.export_c(tmp_path)
@@ -161,7 +179,7 @@ def test_verify_notices_a_difference():
     compiled = CompiledC(circuit_for(IMAGES))
     compiled._circuit = random_circuit(1, [IMAGES.bits, 40], 4, IMAGES)
     with pytest.raises(RuntimeError, match="disagrees"):
-        compiled.verify(torch.zeros(3, 75, dtype=torch.uint8))
+        compiled.verify(np.zeros((3, 75), np.uint8))
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,12 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from support import all_inputs, naive_votes, random_circuit, random_sliding_circuit
+from support import all_inputs, naive_votes, random_circuit, random_sliding_circuit, random_table_circuit
 
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicLayer
-from lgn_lightning.circuit import Stage, Window
-from lgn_lightning.circuit.encodings import ImageEncoding
+from lgn_lightning.circuit import Head, Stage, Target, Window, twin
+from lgn_lightning.circuit.encodings import BitEncoding, Column, ImageEncoding, TableEncoding
 from lgn_lightning.circuit.schedule import compile_program
-from lgn_lightning.kernels import engine
 
 
 def assert_right(circuit, bits, device="cpu"):
@@ -43,7 +42,7 @@ def test_large_circuits_at_any_batch_size(batch, widths, device):
 
 def test_more_slots_and_votes_than_sixteen_bits_hold(device):
     circuit = random_circuit(0, [2000, 150_000, 150_000], 1, gates=[6, 7, 14])
-    assert circuit.program().slots > 2**16
+    assert circuit.program.slots > 2**16
     assert_right(circuit, np.random.default_rng(0).random((9, 2000)) < 0.5, device)
 
 
@@ -62,13 +61,82 @@ def test_what_simplifying_removes():
     assert (sizes.gates_trained, sizes.gates_kept, sizes.depth, sizes.adder_gates, sizes.paper_bytes) == (9, 1, 1, 2, 5)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_small_circuits_of_tables_on_all_inputs(seed, device):
+    widths = np.random.default_rng(seed).integers(1, 10, 2 + seed % 5).tolist()
+    assert_right(random_table_circuit(seed, widths, 1 + seed % 3), all_inputs(widths[0]), device)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 129, 700])
+@pytest.mark.parametrize("seed", range(4))
+def test_large_circuits_of_tables(batch, seed, device):
+    bits = np.random.default_rng(0).random((batch, 70)) < 0.5
+    assert_right(random_table_circuit(seed, [70, 300, 200, 900], 4), bits, device)
+
+
+def test_a_table_is_one_instruction_and_equal_tables_are_one():
+    majority, wires = 0b00010111, [[0, 2, 1], [1, 0, 2], [2, 1, 0]]
+    circuit = Circuit([Stage(3, [majority, majority, 255 - majority], wires)], 3)
+    assert circuit.statistics().gates_kept == 1
+    assert circuit.votes(all_inputs(3))[:, 1].tolist() == (all_inputs(3).sum(1) > 1).tolist()
+
+
 @pytest.mark.parametrize("in_order", [True, False])
-def test_the_twin_runs_both_kinds_of_program(in_order):
-    circuit, bits = random_circuit(0, [30, 500, 500, 500], 5), np.random.default_rng(0).random((40, 30)) < 0.5
-    program = compile_program(circuit.netlist, in_order)
-    assert set(program.runs[:, 0].tolist()) == set(range(27))
-    votes, _ = engine.infer_twin(program, torch.from_numpy(bits).byte(), torch.zeros(1, dtype=torch.uint8))
-    assert votes.tolist() == naive_votes(circuit, bits).tolist()
+def test_the_twin_runs_every_instruction_of_both_kinds_of_program(in_order):
+    bits, codes = np.random.default_rng(0).random((40, 30)) < 0.5, set()
+    for circuit in (random_circuit(0, [30, 500, 500, 500], 5), random_table_circuit(0, [30, 90, 200], 3)):
+        program = compile_program(circuit.netlist, in_order)
+        votes, _ = twin.run(program, BitEncoding(30), bits.view(np.uint8))
+        assert votes.tolist() == naive_votes(circuit, bits).tolist()
+        codes |= program.codes
+    assert codes == set(range(33)) - {28}  # windows are for exported C
+
+
+@pytest.mark.parametrize("count", [1, 9, 1100])
+def test_a_tables_bytes_meet_their_tests_inside_the_engine(count, device):
+    columns = Column("x", "number", (1, 2, 3)), Column("c", "category", categories=("a", "b"), missing=254)
+    circuit, generator = random_circuit(0, [6, 200], 2, TableEncoding(columns)), np.random.default_rng(0)
+    x, c = generator.choice([0, 1, 2, 3, 255], count), generator.choice([0, 1, 254], count)
+    bits = np.stack([*((x > level) & (x < 255) for level in range(3)), x == 255, c == 0, c == 1], 1)
+    for rows in (np.stack([x, c], 1).astype(np.uint8), np.stack([x, c]).astype(np.uint8).T):
+        assert circuit.run(torch.from_numpy(rows).to(device))[0].tolist() == naive_votes(circuit, bits).tolist()
+
+
+def test_what_the_sums_mean():
+    stages, bits = [Stage(2, [1, 1, 1], [[0, 1, 1]])], all_inputs(2)
+
+    def circuit(kind, **scale):
+        return Circuit(stages, Head(Target(["p", "q"], kind), [2, 1], [3, -1, 4], [0, -2], **scale))
+
+    assert circuit("classes").votes(bits).tolist() == [[0, -2], [3, -2], [-1, 2], [2, 2]]
+    assert circuit("classes").predict(bits).tolist() == ["p", "p", "q", "p"]
+    assert circuit("labels").predict(bits).tolist() == [[False, False], [True, False], [False, True], [True, True]]
+    assert circuit("labels", tau=2).predict_proba(bits)[0] == pytest.approx([0.5, 1 / (1 + np.e)])
+    assert circuit("numbers", tau=[2, 4], offset=[10, 0]).predict(bits)[1].tolist() == [11.5, -0.5]
+
+
+def test_arrays_give_arrays_and_tensors_give_tensors():
+    circuit = random_circuit(0, [3, 4], 2)
+    for bits in (all_inputs(3), torch.from_numpy(all_inputs(3))):
+        assert {type(call(bits)) for call in (circuit.votes, circuit.predict_votes, circuit.predict_proba)} == {
+            type(bits)
+        }
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Stage(9, [1], [[0]] * 7), "inputs must be a whole number from 1 to 6"),
+        (lambda: Stage(9, [256], [[0]] * 3), "tables are out of range"),
+        (lambda: Circuit([Stage(3, [1, 1], [[0, 1]]), Stage(4, [1], [[0]])], 1), "layer 1 takes 4 inputs"),
+        (lambda: Head(Target(2), [1, 1], [1, 1, 1]), "do not fit"),
+        (lambda: Head(Target(1), [40_000], np.full(40_000, 30_000)), "size of a sum"),
+        (lambda: Head(Target(2), [1, 1], [1, 1], tau=[1, 2]), "share one tau"),
+    ],
+)
+def test_parts_that_do_not_fit_are_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
 
 
 def test_any_layout_and_type():
@@ -84,7 +152,7 @@ def test_any_layout_and_type():
         read_only.tolist(),
     ):
         assert circuit.votes(view).tolist() == naive_votes(circuit, view).tolist()
-    assert torch.equal(circuit.votes(torch.tensor(bits)[:70].t()), circuit.votes(bits[:70].T))
+    assert circuit.votes(torch.tensor(bits)[:70].t()).tolist() == circuit.votes(bits[:70].T).tolist()
 
 
 @pytest.mark.parametrize("shape", [(1, 3, 5), (3, 9, 9), (1, 8, 8)])
@@ -121,26 +189,6 @@ def test_from_module_equals_eval(device):
     assert torch.equal(circuit.predict_votes(images).float(), 4 * scores)
     torch.testing.assert_close(circuit.predict_proba(images).float(), scores.softmax(1))
     assert circuit.predict(images).tolist() == ["abc"[index] for index in scores.argmax(1)]
-
-
-class Skipping(torch.nn.Sequential):
-    def forward(self, x):
-        return x * super().forward(x)
-
-
-@pytest.mark.parametrize(
-    ("modules", "message"),
-    [
-        ([LogicLayer(4, 4), torch.nn.ReLU(), GroupSum(2)], r"layer 1 \(ReLU\)"),
-        ([Skipping(LogicLayer(4, 4)), GroupSum(2)], r"layer 0 \(Skipping\)"),
-        ([LogicLayer(4, 4)], "GroupSum"),
-        ([GroupSum(2)], "at least one layer"),
-        ([LogicLayer(4, 4), LogicLayer(5, 4), GroupSum(2)], "layer 1 .* takes 5"),
-    ],
-)
-def test_what_cannot_be_lowered_is_named(modules, message):
-    with pytest.raises(ValueError, match=message):
-        Circuit.from_module(torch.nn.Sequential(*modules))
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@ import io
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
-from support import AWKWARD_NAMES, all_inputs, naive_votes, random_circuit
+from PIL import Image
+from support import AWKWARD_NAMES, all_inputs, naive_votes, random_circuit, random_table_circuit
 
-from lgn_lightning import Circuit
+from lgn_lightning import Circuit, LogicGateClassifier, load_circuit
 from lgn_lightning.circuit import Stage
 from lgn_lightning.circuit.encodings import BitEncoding, Column, ImageEncoding, TableEncoding
 
@@ -34,8 +36,9 @@ def test_dependence_names_only_what_a_class_reads():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_input_that_can_change_a_vote_has_some_dependence(seed):
-    circuit, bits = random_circuit(seed, [8, 10, 10, 6], 3), all_inputs(8)
+@pytest.mark.parametrize("make", [random_circuit, random_table_circuit])
+def test_an_input_that_can_change_a_vote_has_some_dependence(make, seed):
+    circuit, bits = make(seed, [8, 10, 10, 6], 3), all_inputs(8)
     matters = np.stack(
         [(naive_votes(circuit, bits ^ flip) != naive_votes(circuit, bits)).any(0) for flip in np.eye(8, dtype=bool)], 1
     )
@@ -64,9 +67,10 @@ def test_rules_read_as_conditions():
     assert "+1 if [age > 30] and [city = Oslo]" in rules
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_rules_evaluate_to_the_votes(seed):
     circuit = random_circuit(seed, [6, 30, 30, 30, 30, 30, 12], 2, gates=[1, 2, 4, 6, 7, 8, 9, 13])
+    circuit = random_table_circuit(seed, [6, 20, 20, 12], 2) if seed >= 4 else circuit
     text = re.sub(r"not (\[x\d\]|t\d+)", r"(not \1)", circuit.explain().rules())
     text = re.sub(r"\[x(\d)\]", r"x[\1]", text).replace("xor", "^")
     assert "where" in text
@@ -76,7 +80,7 @@ def test_rules_evaluate_to_the_votes(seed):
             names[name] = eval(expression, names)
         for section in text.split("Class ")[1:]:
             gained = sum(int(count) * eval(rule, names) for count, rule in re.findall(r"\+(\d+) if (.*)", section))
-            votes.append(int(re.search(r"starts with (\d+)", section)[1]) + gained)
+            votes.append(int(re.search(r"starts with (-?\d+)", section)[1]) + gained)
         assert votes == expected
 
 
@@ -85,16 +89,50 @@ def test_rules_evaluate_to_the_votes(seed):
 def test_figures_draw_awkward_names_as_text(encoding):
     explanation = random_circuit(0, [9, 20, 18], AWKWARD_NAMES, encoding).explain()
     decision = explanation.decision(np.ones((1, 9), np.uint8))
-    for figure in (
-        explanation.plot_gates(),
-        explanation.plot_dependence(),
-        explanation.plot_decision(decision),
-        explanation.plot_circuit(),
-    ):
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png")
-        assert picture.tell() > 5000
+    figures = explanation.plot_dependence(), explanation.plot_decision(decision), explanation.plot_circuit()
+    for figure in figures:
+        figure.savefig(picture := io.BytesIO(), format="png")
+        assert len(Image.open(picture).convert("L").getcolors()) > 50
+        texts = "\n".join(text.get_text() for text in figure.findobj(lambda part: hasattr(part, "get_text")))
+        # As they were given, but on one line, and with no dollar sign left for Matplotlib to take for a formula.
+        assert all(name in texts for name in ['say "hi"', "*/ x /*", "two\\nlines", "Łódź 猫", r"\$x^\$", "{{7*7}}"])
     assert "two\\nlines" in explanation.rules()
+
+
+def test_the_gate_chart_shows_each_layers_shares():
+    explanation = Circuit([Stage(2, [1, 1, 1, 6], [[0] * 4, [1] * 4]), Stage(4, [7, 7], [[0, 1], [2, 3]])], 2).explain()
+    bars = [bar.get_height() for bar in explanation.plot_gates().axes[0].patches]
+    assert {index: height for index, height in enumerate(bars) if height} == {1: 75, 6: 25, 16 + 7: 100}
+
+
+def test_effects_are_the_probability_that_shuffling_loses():
+    circuit = Circuit([Stage(2, [2, 1], [[0, 0]])], 2, tau=1 / np.log(9))
+    effects = circuit.explain(np.tile(all_inputs(2), (1000, 1))).dependence()
+    # Half of the shuffles flip the bit, and each of those takes the class from 90% to 10%.
+    assert effects == pytest.approx(np.array([[40, 0], [40, 0]]), abs=3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_planted_causes_come_before_noise_that_the_model_has_learned(seed, lgn, tmp_path):
+    generator = np.random.default_rng(seed)
+    frame = pd.DataFrame({f"noise{index}": generator.normal(size=900).round(3) for index in range(4)})
+    frame = frame.assign(strong=generator.choice(["f", "m"], 900), weak=generator.integers(3, size=900))
+    chance = 0.1 + 0.55 * (frame.strong == "f") + 0.3 * (frame.weak == 0) * (frame.strong == "m")
+    frame.assign(y=generator.random(900) < chance).to_csv(tmp_path / "t.csv", index=False)
+    lgn("fit", "--config", "table", "--data.path", tmp_path / "t.csv", "--data.target", "y", "--out", tmp_path)
+    for top in load_circuit(tmp_path / "model").explain().top_features().values():
+        assert top[0][0] == "strong"
+        assert all(value < top[0][1] / 2 for name, value in top if name.startswith("noise"))
+    for more in ([], [tmp_path / "t.csv"]):
+        assert "False: strong (" in lgn("explain", tmp_path / "model", *more)
+
+
+def test_a_model_without_held_out_rows_measures_on_its_training_rows():
+    rows = np.random.default_rng(0).normal(size=(300, 3))
+    rows[:, 1] = rows[:, 1] > 0
+    explanation = LogicGateClassifier(max_steps=300, random_state=0).fit(rows, rows[:, 1]).model_.to_circuit().explain()
+    assert "shuffled" in explanation.unit
+    assert explanation.dependence().argmax(1).tolist() == [1, 1]
 
 
 def test_large_circuits_refuse_rules_and_drawings():

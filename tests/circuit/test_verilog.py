@@ -1,13 +1,15 @@
 """The exported Verilog, simulated and synthesised."""
 
 import pytest
-from support import AWKWARD_NAMES, all_inputs, naive_votes, needs, random_circuit, shell
+from support import AWKWARD_NAMES, all_inputs, naive_votes, needs, random_circuit, random_table_circuit, shell
 
 from lgn_lightning.circuit.encodings import BitEncoding
 
 CIRCUITS = {
     "deep": lambda: random_circuit(0, [9, 60, 60, 60, 90], AWKWARD_NAMES, BitEncoding(9, tuple(AWKWARD_NAMES))),
     "wide": lambda: random_circuit(1, [300, 400], 2),
+    "tables": lambda: random_table_circuit(0, [9, 30, 30, 60], 4),
+    "numbers": lambda: random_table_circuit(5, [9, 20], 1, kind="numbers"),
     "one gate": lambda: random_circuit(0, [2, 1], 1, gates=[6]),
     "constant": lambda: random_circuit(0, [2, 6], 3, gates=[0, 15]),
 }
@@ -49,9 +51,9 @@ def test_ports_are_as_documented_on_all_inputs(tmp_path):
 
 
 @needs("iverilog", "yosys")
-@pytest.mark.parametrize("pipeline", [0, 2])
-def test_the_synthesised_netlist_passes_too(pipeline, tmp_path):
-    CIRCUITS["deep"]().export_verilog(tmp_path, "table", pipeline)  # a Verilog keyword
+@pytest.mark.parametrize(("name", "pipeline"), [("deep", 0), ("deep", 2), ("tables", 2)])
+def test_the_synthesised_netlist_passes_too(name, pipeline, tmp_path):
+    CIRCUITS[name]().export_verilog(tmp_path, "table", pipeline)  # a Verilog keyword
     shell(
         "yosys",
         "-q",

@@ -67,7 +67,7 @@ def test_fit_and_predict_prepare_pictures_alike(folder, lgn, tmp_path):
 def test_split_folders_a_changed_picture_and_a_broken_one(folder, tmp_path):
     for split in ("train", "Val"):
         shutil.copytree(folder, tmp_path / split)
-    assert {name: len(split) for name, split in loaded(tmp_path).splits.items()} == {
+    assert {name: len(split) for name, split in loaded(tmp_path, score_trained_rows=True).splits.items()} == {
         "train": 32,
         "validation": 40,
         "test": 8,

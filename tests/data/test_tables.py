@@ -11,9 +11,10 @@ from hub_stand_in import Repo
 from support import people
 
 from lgn_lightning import load_circuit
-from lgn_lightning.data import TableDataModule, table_sources, tables
+from lgn_lightning.data import TableDataModule, tables
 from lgn_lightning.data.binning import choose_thresholds
-from lgn_lightning.data.labels import stratified
+from lgn_lightning.data.splitting import stratified
+from lgn_lightning.readers import tables as table_sources
 
 FRAME = people()
 CLEAN = FRAME.to_csv(index=False)
@@ -146,10 +147,10 @@ def test_what_becomes_of_each_kind_of_column():
         "flag": generator.random(400) < 0.5,
     }
     data = loaded(
-        FRAME.assign(**extra, zip=generator.integers(90, size=400)),
+        FRAME.assign(**extra, zip=generator.permutation(400) % 20),
         categorical=["ZIP"],
         ignore=["age"],
-        max_categories=50,
+        max_categories=15,
     )
     kinds = {column.name: (column.kind, len(column.ranges)) for column in data.encoder.encoding.columns}
     assert kinds == {
@@ -157,10 +158,10 @@ def test_what_becomes_of_each_kind_of_column():
         "city": ("category", 4),
         "joined": ("date", 16),
         "flag": ("category", 2),
-        "zip": ("category", 50),
+        "zip": ("category", 15),
     }
     notes = "\n".join(data.notes)
-    assert all(words in notes for words in ("numbers the rows", "id or free text", "constant", "empty"))
+    assert all(words in notes for words in ("a row number", "id or free text", "constant", "empty"))
 
 
 def test_gaps_and_unseen_values_have_a_defined_meaning():
@@ -172,7 +173,7 @@ def test_gaps_and_unseen_values_have_a_defined_meaning():
         "joined": ["2021-06-01", "2 June 2021", "2020-01-01"],
     }
     bits = encoding.expand(encoding.prepare(rows))
-    assert [[encoding.bit_name(bit) for bit in row.nonzero()[:, 0]] for row in bits] == [
+    assert [[encoding.bit_name(bit) for bit in np.flatnonzero(row)] for row in bits] == [
         ["age > 30", "income is missing"],
         ["city = Oslo", "joined > 2021-06-01"],
         ["age > 30", "income > 500"],
@@ -186,7 +187,7 @@ def test_codes_that_look_numeric_in_one_file_only():
         assert encoding.prepare({"code": same}).tolist() == [[0], [2]]
     numeric = loaded(codes[codes.code != "A7"]).encoder.encoding
     with pytest.warns(UserWarning, match="'A7' count as missing"):
-        assert torch.equal(numeric.prepare({"code": ["01", "A7", "10"]}), numeric.prepare({"code": [1, None, 10]}))
+        assert np.array_equal(numeric.prepare({"code": ["01", "A7", "10"]}), numeric.prepare({"code": [1, None, 10]}))
 
 
 def test_a_label_map_joins_spellings(tmp_path):
@@ -194,7 +195,7 @@ def test_a_label_map_joins_spellings(tmp_path):
     with pytest.raises(ValueError, match=r"never saw: 'yes\.'.*label_map"):
         loaded(FRAME, test_path=test)
     assert (
-        loaded(FRAME, test_path=test, label_map={"yes.": "yes"}).splits["test"].labels.tolist()
+        loaded(FRAME, test_path=test, label_map={"yes.": "yes"}).files["test"].labels.tolist()
         == (FRAME.label == "yes").tolist()
     )
 
@@ -212,7 +213,7 @@ def test_a_label_map_joins_spellings(tmp_path):
         ("x,label\n13/02/2024,a\n02/13/2024,b\n", "same order"),
         ("x,label\n" + "".join(f"{i},{i}.5\n" for i in range(1100)), "must hold classes"),
         (CLEAN.replace(str(FRAME.income[5]), "12o4"), "'income' holds numbers, but also '12o4'"),
-        (CLEAN.replace("no\n", "no,extra\n", 1), "most have 5 cells, but not .*extra"),
+        (CLEAN.replace("no\n", "no,extra\n", 1), r"line \d+ has 6 cells, not 5: .*extra"),
         (CLEAN.replace(",no\n", "\n", 1), "differ in length"),
     ],
     ids=lambda value: value[:30],
@@ -233,7 +234,7 @@ def test_prediction_goes_by_name_and_keeps_rows(table_run, lgn, tmp_path):
         )
     )
     assert output.prediction.tolist() == expected
-    assert output.probability_yes.to_numpy() == pytest.approx(circuit.predict_proba(FRAME)[:, 1].numpy(), abs=1e-6)
+    assert output.probability_yes.to_numpy() == pytest.approx(circuit.predict_proba(FRAME)[:, 1], abs=1e-6)
     for frame in (FRAME, FRAME.drop(columns="label")):
         bare = written(tmp_path, frame.to_csv(index=False, header=False))
         assert (

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,14 @@ import safetensors.torch
 import torch
 from huggingface_hub import ModelCard
 from safetensors import safe_open
-from support import AWKWARD_NAMES, needs, people, shell
+from support import AWKWARD_NAMES, all_inputs, naive_votes, needs, people, random_table_circuit, shell
 
 from benchmarks.cards import write_card
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicClassifier, LogicLayer, load_circuit
 from lgn_lightning.circuit import Stage, Window
-from lgn_lightning.hub import atomic
+from lgn_lightning.common import atomic
+from lgn_lightning.data import DigitsDataModule
+from lgn_lightning.hub import SavedModel, save_model
 from lgn_lightning.hub.format import ModelFileError, circuit_bytes
 
 FIXTURES = Path(__file__).parent
@@ -57,7 +60,7 @@ def test_a_model_reloads_whole_under_another_seed(tmp_path):
         == model.predict(images).tolist()
         == load_circuit(tmp_path).predict(images).tolist()
     )
-    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+    assert len({path.stat().st_mode for path in tmp_path.glob("[!.]*")}) == 1
 
 
 def test_a_window_survives_the_circuit_file(tmp_path):
@@ -79,6 +82,7 @@ def test_models_of_each_format_open_whole(name):
 def test_a_checkpoint_of_format_1_opens_and_resumes(lgn, tmp_path):
     model = LogicClassifier.load_from_checkpoint(FIXTURES / "format-1/last.ckpt", weights_only=True)
     assert model.classes == ["no", "yes"]
+    torch.testing.assert_close(model.state_dict(), torch.load(FIXTURES / "format-1/last.ckpt")["state_dict"])
     people().to_csv(tmp_path / "people.csv", index=False)
     flags = [
         "--data.path",
@@ -94,9 +98,44 @@ def test_a_checkpoint_of_format_1_opens_and_resumes(lgn, tmp_path):
 def test_a_checkpoint_of_format_2_opens_and_resumes(lgn, tmp_path):
     checkpoint = FIXTURES / "format-2/last.ckpt"
     model = LogicClassifier.load_from_checkpoint(checkpoint, weights_only=True)
-    torch.testing.assert_close(model.state_dict(), torch.load(checkpoint)["state_dict"])
+    for name, tensor in torch.load(checkpoint)["state_dict"].items():
+        # The rows that it froze through enormous weights have a mask now.
+        same = model.state_dict()[name] == tensor
+        assert (same | (tensor.abs() > 50)).all()
     flags = ["--ckpt_path", checkpoint, "--trainer.max_steps", 60, "--out", tmp_path]
     assert "of 60" in lgn("fit", "--config", FIXTURES / "format-2/digits.yaml", *flags)
+
+
+def test_a_checkpoint_that_froze_through_its_weights_goes_on_as_it_would_have(lgn, tmp_path):
+    folder = FIXTURES / "format-2/freezing"
+    expected = json.loads((folder / "expected.json").read_text())
+    model, images = LogicClassifier.load_from_checkpoint(folder / "last.ckpt"), torch.tensor(expected["inputs"])
+    assert all(tensor.abs().max() < 50 for tensor in model.parameters())
+    assert model.predict_votes(images).tolist() == expected["votes"]
+    torch.testing.assert_close(model.train()(images), torch.tensor(expected["relaxed"]))
+    assert "test/samples                  359" in lgn("test", "--config", folder / "run.yaml", "--ckpt_path", folder / "last.ckpt")
+    lgn("fit", "--config", folder / "run.yaml", "--ckpt_path", folder / "last.ckpt", "--out", tmp_path)
+    assert load_circuit(tmp_path / "model").predict_votes(images).tolist() == expected["final_votes"]
+
+
+@pytest.mark.parametrize("name", ["format-1/table", "format-2/layers"])
+def test_an_old_model_keeps_its_scores_when_it_is_saved_again(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / "model")
+    (folder / "model.c").write_text("/* as that version wrote it */")
+    LogicClassifier.from_pretrained(folder).save_pretrained(folder)
+    before, after = (json.loads((one / "metrics.json").read_text()) for one in (FIXTURES / name, folder))
+    assert after["test"] == before["test"]
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 3
+
+
+@pytest.mark.parametrize("kind", ["classes", "labels", "numbers"])
+def test_tables_skips_and_weights_survive_the_circuit_file(kind, tmp_path):
+    circuit, bits = random_table_circuit(0, [8, 20, 20, 30], 3, kind=kind), all_inputs(8)
+    save_model(SavedModel(circuit), tmp_path)
+    loaded = load_circuit(tmp_path)
+    assert loaded.fingerprint == circuit.fingerprint
+    assert loaded.votes(bits).tolist() == naive_votes(circuit, bits).tolist()
+    assert loaded.predict(bits).tolist() == circuit.predict(bits).tolist()
 
 
 def test_the_models_beside_the_cards_are_small_and_earned_their_scores():
@@ -106,6 +145,10 @@ def test_the_models_beside_the_cards_are_small_and_earned_their_scores():
     for folder in folders:
         model = LogicClassifier.from_pretrained(folder)
         assert model.report["fingerprint"] == model.to_circuit().fingerprint
+        if folder.name == "digits":
+            data = DigitsDataModule()
+            images, labels = data.splits["test"].take(slice(None))
+            assert (model.predict(images) == labels.numpy()).mean() == pytest.approx(model.report["test"]["accuracy"])
         assert f"| {model.report['test']['accuracy']:.2%} |" in (CARDS / "README.md").read_text()
 
 
@@ -164,15 +207,15 @@ def widen(config):
         (edit_tensors("model.safetensors", lambda t: t["network.2.weight"].fill_(torch.nan)), "NaN"),
         (edit_tensors("model.safetensors", lambda t: t["network.2.weight"].neg_()), "is not the circuit of"),
         (edit_tensors("circuit.safetensors", lambda t: t["stages.1.wires"].fill_(-1)), "wires are out of range"),
-        (edit_tensors("circuit.safetensors", lambda t: t["stages.0.gates"].fill_(16)), "gates are out of range"),
-        (edit_tensors("circuit.safetensors", lambda t: t.pop("stages.0.gates")), "missing tensors"),
+        (edit_tensors("circuit.safetensors", lambda t: t["stages.0.tables"].fill_(16)), "tables are out of range"),
+        (edit_tensors("circuit.safetensors", lambda t: t.pop("stages.0.tables")), "missing tensors"),
         (edit_config(widen), r"config.json implies torch.float32 \[201326592, 16\]"),
         (edit_config(lambda c: c["layers"][2].update(out_features=10**15)), "out_features"),
         (edit_config(lambda c: c["layers"][0].update(shape=[9999, 9999, 1])), "input bits"),
         (edit_config(lambda c: c["layers"][1].update(type="os.system")), "type must be one of"),
         (edit_config(lambda c: c["classes"].pop()), "2 classes"),
         (edit_config(lambda c: c.pop("layers")), "lacks the entry 'layers'"),
-        (edit_config(lambda c: c.update(format_version=3)), "version 3, newer"),
+        (edit_config(lambda c: c.update(format_version=4)), "version 4, newer"),
         (edit_config(lambda c: c.pop("format_version")), "no format version"),
     ],
 )
@@ -191,7 +234,8 @@ def test_there_is_no_fallback_to_pickle(saved):
 def test_a_save_that_is_killed_at_any_step_leaves_one_whole_set(tmp_path):
     old, new = (dict.fromkeys("abc", content) for content in (b"old", b"new"))
     script = (
-        "import os, runpy, sys; from pathlib import Path; steps = iter(range(int(sys.argv[3])));"
+        "import os, runpy, sys; from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path; steps = iter(range(int(sys.argv[3])));"
         "replace = runpy.run_path(sys.argv[1])['replace_files'];"
         "sys.addaudithook(lambda event, _: next(steps, None) is None and os._exit(0));"
         f"replace(Path(sys.argv[2]), {new}); os.write(1, b'done'); os._exit(0)"
@@ -220,11 +264,33 @@ def test_a_full_disk_leaves_the_old_model(saved, monkeypatch):
     assert {path.name: path.read_bytes() for path in saved.iterdir()} == before
 
 
-def test_somebody_elses_readme_is_not_replaced(tmp_path):
-    (tmp_path / "README.md").write_text("mine")
-    with pytest.raises(FileExistsError, match="README.md"):
+@pytest.mark.parametrize("name", ["README.md", "config.json", "circuit.safetensors", "gates.png", "model.c", "model.h"])
+def test_somebody_elses_file_is_not_replaced(name, tmp_path):
+    (tmp_path / name).write_text('{"mine": "made with lgn-lightning", "format_version": 1}')
+    with pytest.raises(FileExistsError, match=name):
         image_model().save_pretrained(tmp_path)
-    assert (tmp_path / "README.md").read_text() == "mine"
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert "mine" in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize("name", ["README.md", "model.c"])
+def test_a_file_of_ours_is_replaced_until_somebody_edits_it(name, saved):
+    image_model().save_pretrained(saved)
+    (saved / name).write_bytes((saved / name).read_bytes().replace(b"\n", b"\r\n"))
+    image_model().save_pretrained(saved)
+    edited = (saved / name).read_text().replace("model", "my model", 1)
+    (saved / name).write_text(edited)
+    with pytest.raises(FileExistsError, match="edited"):
+        image_model().save_pretrained(saved)
+    assert (saved / name).read_text() == edited
+
+
+def test_saves_at_once_lose_no_model(tmp_path):
+    models = [image_model().to_saved() for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda model: save_model(model, tmp_path / "model", keep_earlier=True), models))
+    found = {LogicClassifier.from_pretrained(folder).to_circuit().fingerprint for folder in tmp_path.glob("model*")}
+    assert found == {model.circuit.fingerprint for model in models}
 
 
 def test_the_card_holds_the_scores_until_the_gates_change(table_run, tmp_path):

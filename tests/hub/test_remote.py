@@ -1,6 +1,7 @@
 """The real Hub client against the stand-in."""
 
 import shlex
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -70,8 +71,39 @@ def test_revisions_the_cache_and_offline_mode(hub, logged_in, tmp_path):
 def test_inference_downloads_only_the_circuit(hub, logged_in, tmp_path):
     model = small_model()
     model.push_to_hub("owner/net")
+    hub.requests.clear()
     assert load_circuit("owner/net", cache_dir=tmp_path).fingerprint == model.to_circuit().fingerprint
     assert {request.rsplit("/")[-1] for request in hub.requests if "/resolve/" in request} == {"circuit.safetensors"}
+
+
+def test_a_repos_own_card_and_licence_stay(hub, logged_in):
+    own = {"README.md": b"---\nlicense: mit\n---\n", "LICENSE": b"MIT"}
+    hub.repos["owner/net"] = repo = Repo(private=True)
+    repo.commit(own)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="keeps its own README.md"):
+            small_model().push_to_hub("owner/net")
+    assert set(repo.commits[repo.head]) == FILES | {"LICENSE", "MODEL_CARD.md"}
+    assert repo.commits[repo.head].items() >= own.items()
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "model.c"])
+def test_another_model_in_the_repo_stops_the_push_before_training(name, hub, logged_in, lgn, tmp_path):
+    hub.repos["owner/net"] = repo = Repo(private=True)
+    repo.commit({name: b"{}"})
+    error = lgn(*QUICK_FIT, "--out", tmp_path, "--push", "owner/net", fails=True)
+    assert name in error and "Training" not in error
+    assert repo.commits[repo.head] == {name: b"{}"}
+
+
+def test_a_shipped_model_is_pushed_and_leaves_no_stale_weights(hub, logged_in, lgn, tmp_path):
+    shipped = Path(__file__).parents[2] / "model_cards" / "digits"
+    small_model().push_to_hub("owner/net")
+    lgn("push", shipped, "owner/net")
+    repo = hub.repos["owner/net"]
+    assert set(repo.commits[repo.head]) == FILES - {"model.safetensors", "model.c", "model.h"}
+    loaded = LogicClassifier.from_pretrained("owner/net", cache_dir=tmp_path)
+    assert loaded.to_circuit().fingerprint == load_circuit(shipped).fingerprint
 
 
 def test_a_public_repo_must_be_asked_for(hub, logged_in):

@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch.utils.cpp_extension import load
 
-from lgn_lightning.circuit import circuit, schedule
+from lgn_lightning.circuit import circuit
+from lgn_lightning.common.resources import OPS
 from lgn_lightning.kernels import build
-from lgn_lightning.resources import OPS
 
 
 def pytest_sessionstart():
@@ -17,9 +17,15 @@ def pytest_sessionstart():
         source = Path(folder, "all.cpp")
         source.write_text("".join(f'#include "{path}"\n' for path in build.sources("cuda")))
         flags = [flag.replace("lgn_cpu", "lgn_emulated") for flag in build.common_flags("cpu")]
-        flags += ["-O1", "-fvisibility=hidden", "-fno-strict-aliasing", f"-I{OPS / 'cuda' / 'emulator'}"]
+        flags += [
+            "-O1",
+            "-DLGN_INFERS",
+            "-fvisibility=hidden",
+            "-fno-strict-aliasing",
+            f"-I{OPS / 'cuda' / 'emulator'}",
+        ]
         load("lgn_emulated", [str(source)], extra_cflags=flags, build_directory=folder, is_python_module=False)
     for name in ("route", "readers", "checksum"):
         setattr(torch.ops.lgn_emulated, name, getattr(native, name))
     build._libraries["cpu"] = torch.ops.lgn_emulated
-    circuit.compile_program = lambda netlist, in_order: schedule.compile_program(netlist, in_order=False)
+    circuit.is_on_accelerator = torch.is_tensor

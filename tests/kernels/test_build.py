@@ -42,8 +42,9 @@ def test_builds_survive_a_killed_one_and_each_other(tmp_path):
     os.killpg(victim.pid, signal.SIGKILL)
     victim.communicate()
     assert [process.communicate(timeout=600)[0].strip() for process in [start(), start()]] == ["True", "True"]
-    assert len(list(tmp_path.glob("*/*.so"))) == 1
-    assert "Building" not in shell(sys.executable, "-c", USE, env=environment).stderr
+    assert len(list(tmp_path.glob("*/lgn_cpu_*.so"))) == len(list(tmp_path.glob("*/lgn_engine_*.so"))) == 1
+    without_compiler = shell(sys.executable, "-c", USE, env={**environment, "CXX": "no-such-compiler"})
+    assert (without_compiler.stdout.strip(), without_compiler.stderr) == ("True", "")
 
 
 @pytest.mark.skipif(

@@ -4,28 +4,29 @@ import pytest
 import torch
 from support import SAMPLERS, needs
 
-from lgn_lightning import GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d, gates
+from lgn_lightning import GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d
 from lgn_lightning.kernels import ops, release_memory
+from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
 
 def samples(device):
-    def tensor(*shape, grad=False):
-        return torch.rand(*shape, device=device).requires_grad_(grad)
+    def tensor(*shape):
+        return torch.rand(*shape, device=device)
 
-    table, wires = torch.tensor(gates.COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
-    noise = (tensor((), grad=True), tensor(()), torch.tensor(7, device=device))
+    table, wires = torch.tensor(COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
+    noise = (tensor(()), tensor(()), torch.tensor(7, device=device))
     slides = [2, 3, 1, 1, 1, 1], [2, 2, 2, 2, 0, 0]
     return [
-        (ops.choose, (tensor(6, 16, grad=True), table, None, None, None)),
-        (ops.choose, (tensor(6, 16, grad=True), table, *noise)),
-        (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, noise[0].detach(), *noise[1:])),
-        (ops.dense, (tensor(5, 20, grad=True), 20, tensor(6, 7, grad=True), wires, 2.0, False)),
+        (ops.choose, (tensor(6, 16), table, None, None, None, None)),
+        (ops.choose, (tensor(6, 16), table, None, *noise)),
+        (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, None, *noise)),
+        (ops.dense, (tensor(5, 20), 20, tensor(6, 7), wires, False)),
         (ops.dense_backward, (tensor(6, 20), tensor(5, 20), tensor(6, 4), wires, 1.0, True)),
-        (ops.choose, (tensor(6, 4, grad=True), table, None, None, None)),
-        (ops.blend, (tensor(5, 20, grad=True), 20, tensor(2, 6, grad=True), wires, 0.1, False)),
+        (ops.choose, (tensor(6, 4), table, torch.arange(-1, 5, device=device).char(), None, None, None)),
+        (ops.blend, (tensor(5, 20), 20, tensor(2, 6), wires, 0.1, False)),
         (ops.blend_backward, (tensor(2, 20), tensor(5, 20), tensor(2, 6), wires, 0.1, True)),
-        (ops.conv, (tensor(2, 5, 5, 20, grad=True), tensor(3, 3, 7, grad=True), wires.view(3, 4), *slides, 2.0, False)),
-        (ops.group_sum, (tensor(6, 20, grad=True), 20, 3, 0.5)),
+        (ops.conv, (tensor(2, 5, 5, 20), tensor(3, 3, 7), wires.view(3, 4), *slides, False)),
+        (ops.group_sum, (tensor(6, 20), 20, 3, 0.5)),
         (ops.group_sum_backward, (tensor(20, 3), 2, 0.5, True)),
         (ops.pack, (tensor(5, 40) > 0.5,)),
     ]
@@ -102,7 +103,7 @@ def test_ops_refuse_tensors_that_do_not_fit():
         (torch.rand(5, 20), 20, torch.rand(6, 4), wires.int()),
     ]:
         with pytest.raises(RuntimeError):
-            torch.ops.lgn.dense(*arguments, 1.0, False)
+            torch.ops.lgn.dense(*arguments, False)
 
 
 def test_pooled_buffers_are_not_shared_while_in_use():
@@ -118,7 +119,7 @@ def test_pooled_buffers_are_not_shared_while_in_use():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_cuda_graph_draws_fresh_noise_with_the_current_beta():
-    from lgn_lightning.cuda_graph import GraphedLoss
+    from lgn_lightning.models.cuda_graph import GraphedLoss
 
     network = LogicSequential(LogicLayer(9, 3000, sampler="gumbel"), GroupSum(3, 30)).cuda()
     graphed = GraphedLoss(network, torch.nn.functional.cross_entropy)

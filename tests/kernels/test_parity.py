@@ -7,10 +7,11 @@ import pytest
 import torch
 from support import SAMPLERS, TNORMS
 
-from lgn_lightning import GroupSum, LogicLayer, LogicSequential, gates
-from lgn_lightning.kernels import functional, twin
+from lgn_lightning import GroupSum, LogicLayer, LogicSequential
+from lgn_lightning.circuit.geometry import Sliding
+from lgn_lightning.kernels import functional, ops, twin
 from lgn_lightning.kernels.functional import Choice
-from lgn_lightning.kernels.geometry import Sliding
+from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
 FLOAT32, BFLOAT16 = 2**-23, 2**-8
 # inputs, gates, batch
@@ -40,21 +41,29 @@ def with_gradients(function, *inputs):
     return output, *torch.autograd.grad(output, inputs, upstream, allow_unused=True)
 
 
+class FusedDense(torch.autograd.Function):
+    """The layer's two ops alone, on any coefficients."""
+
+    @staticmethod
+    def forward(ctx, x, coefficients, wires, factor=1.0):
+        ctx.arguments = x, coefficients, wires, factor, ctx.needs_input_grad[0]
+        return ops.dense(x, x.shape[1], coefficients, wires, False)
+
+    @staticmethod
+    def backward(ctx, grad):
+        grad_x, grad_coefficients = ops.dense_backward(grad, *ctx.arguments)
+        return grad_x if ctx.arguments[-1] else None, grad_coefficients, None, None
+
+
 def table_of(tnorm, device):
-    return torch.tensor(gates.COEFFICIENTS[tnorm], device=device)
+    return torch.tensor(COEFFICIENTS[tnorm], device=device)
 
 
 def test_the_kernels_are_what_runs(device):
     assert functional.has_kernels(device)
     assert (
-        "Dense"
-        in type(
-            functional.dense(
-                torch.rand(2, 2, device=device),
-                torch.rand(1, 4, device=device).requires_grad_(),
-                torch.zeros(2, 1, device=device).long(),
-            ).grad_fn
-        ).__name__
+        "Layers"
+        in type(LogicLayer(2, 1).to(device)(torch.rand(2, 2, device=device)).grad_fn.next_functions[0][0]).__name__
     )
 
 
@@ -77,10 +86,10 @@ def test_gumbel_choice(tnorm, count, scale, device):
     factor = torch.tensor(0.5, device=device)
     seed, scale = torch.randint(2**62, ()).to(device), torch.tensor(scale, device=device)
     got = with_gradients(
-        lambda values, beta: functional.choose(Choice(values, table, beta, factor, seed)), logits, scale
+        lambda values, beta: functional.choose(Choice(values, table, None, beta, factor, seed)), logits, scale
     )
     exact = with_gradients(
-        lambda values, beta: twin.choose(values, table, beta, factor, seed), logits.double(), scale.double()
+        lambda values, beta: twin.choose(values, table, None, beta, factor, seed), logits.double(), scale.double()
     )
     assert torch.equal(got[0].double(), exact[0])
     assert_near(got[1], exact[1], FLOAT32, 64)
@@ -96,6 +105,18 @@ def test_truth_table_choice(tnorm, count, spread, device):
     exact = with_gradients(lambda values: twin.choose(values, table), angles.double())
     for ours, theirs in zip(got, exact, strict=True):
         torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=16 * FLOAT32)
+
+
+@pytest.mark.parametrize("parameters", [4, 16])
+@pytest.mark.parametrize("count", [1, 17, 1003])
+def test_frozen_gates_are_their_function_whatever_their_weights(parameters, count, device):
+    weights, table = torch.randn(count, parameters, device=device), table_of("zadeh", device)
+    frozen = torch.randint(-9, 16, (count,)).clamp(min=-1).char().to(device)
+    got = with_gradients(lambda values: functional.choose(Choice(values, table, frozen)), weights)
+    free = with_gradients(lambda values: twin.choose(values, table), weights.double())
+    exact = torch.where(frozen[:, None] < 0, free[0], table[frozen.long()]), free[1] * (frozen[:, None] < 0)
+    for result in (got, with_gradients(lambda values: twin.choose(values, table, frozen), weights.double())):
+        torch.testing.assert_close([part.double() for part in result], list(exact), rtol=0, atol=16 * FLOAT32)
 
 
 def test_extreme_logits_stay_finite(device):
@@ -117,14 +138,14 @@ def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
     if not balanced:
         wires[1, ::3] = wires[0, ::3]
     wires, mixed = wires.to(device), torch.randn(count, 16, device=device).softmax(1) @ table_of(tnorm, device)
-    got = with_gradients(lambda *values: functional.dense(*values, wires, 1.5), x, mixed)
+    got = with_gradients(lambda *values: FusedDense.apply(*values, wires, 1.5), x, mixed)
     exact = with_gradients(lambda *values: twin.dense(*values, wires, 1.5, False), x.double(), mixed.double())
     stored = (FLOAT32, 8) if dtype == torch.float32 else (BFLOAT16, 1)
     assert got[0].dtype == got[1].dtype == dtype
     assert_near(got[0], exact[0], *stored, terms=1)
     assert_near(got[1], exact[1], *stored, terms=1)
     assert_near(got[2], exact[2], FLOAT32, 8)
-    first_layer = with_gradients(lambda values: functional.dense(x, values, wires), mixed)
+    first_layer = with_gradients(lambda values: FusedDense.apply(x, values, wires, 1.0), mixed)
     assert_near(first_layer[1], exact[2], FLOAT32, 8)
 
 
@@ -223,7 +244,7 @@ def test_packed_stack(tnorm, batch, device):
         torch.manual_seed(1)
         scores = network(bits)
         results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), list(network.parameters()))])
-    assert "_Layers" in type(results[0][0].grad_fn).__name__
+    assert "Layers" in type(results[0][0].grad_fn).__name__
     assert torch.equal(results[0][0].double(), results[1][0])
     for ours, theirs in zip(*results, strict=True):
         # The gradient of β is a sum that mostly cancels, so its error goes with the batch and not with its size.
@@ -240,7 +261,7 @@ def test_a_stack_equals_its_layers_unless_a_hook_wants_them_apart(widths, dtype,
         scores = network(x)
         results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), [x, *network.parameters()])])
         network[-1].register_forward_hook(lambda module, inputs, output: seen.append(inputs[0].shape))
-    assert ["_Layers" in type(result[0].grad_fn).__name__ for result in results] == [True, False]
+    assert ["Layers" in type(result[0].grad_fn).__name__ for result in results] == [True, False]
     assert seen == [(batch, 36)]
     torch.testing.assert_close(*results, rtol=0, atol=0)
 

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicClassifier, LogicConv2d, LogicSequential, OrPool2d
-from lgn_lightning.circuit.export import c_files
+from lgn_lightning.export import c_files
 
 
 def expected_value(layer, images):

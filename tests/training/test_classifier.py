@@ -113,7 +113,7 @@ def test_predict_never_uses_a_stale_circuit():
         before = model.predict_votes(BITS)
         change()
         assert not torch.equal(model.predict_votes(BITS), before)
-        assert torch.equal(model.predict_votes(BITS), Circuit.from_module(model).votes(BITS))
+        assert torch.equal(model.predict_votes(BITS), Circuit.from_module(model).votes(torch.tensor(BITS)))
 
 
 def test_freezing_closes_the_gap_and_thawing_keeps_the_gates():
@@ -124,10 +124,12 @@ def test_freezing_closes_the_gap_and_thawing_keeps_the_gates():
     network(x).logsumexp(1).sum().backward()
     assert (network[1].weight.grad == 0).all(1).view(2, 25).sum(1).tolist() in ([12, 13], [13, 12])
     freezer.freeze(1)
+    assert torch.equal(network[0].weight, before["0.weight"])
     assert torch.equal(network(x), votes)
     freezer.thaw()
     assert torch.equal(Circuit.from_module(network).votes(x).float(), votes)
     assert (network[0].weight != before["0.weight"]).sum(1).max() == 1
+    assert network.state_dict().keys() == before.keys()
     assert (network[0].probabilities() > 0).all()
 
 
@@ -200,4 +202,4 @@ def test_class_weights_move_the_decision():
         assert model.predict(bits[:1]).tolist() == [expected]
     model = LogicClassifier(1, 40, class_weights="balanced")
     quiet_trainer(max_steps=1).fit(model, ArrayDataModule(bits, labels, val_fraction=0, test_fraction=0))
-    assert model.loss_weights.tolist() == pytest.approx([200 / 2 / 180, 200 / 2 / 20])
+    assert model.task.weights.tolist() == pytest.approx([200 / 2 / 180, 200 / 2 / 20])

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from support import shell
 
-from lgn_lightning.recipe_book import RECIPES
+from lgn_lightning.cli.recipe_book import RECIPES
 
 FIT = ["fit", "--config", "digits", "--model.width", 100, "--model.sampler", "gumbel", "--trainer.max_steps", 60]
 SCALARS = {
@@ -95,6 +95,14 @@ def test_wandb_offline_holds_metrics_charts_config_and_model(hub, tmp_path):
     (artifact,) = [record.artifact for record in records if record.HasField("artifact")]
     assert {"model.c", "circuit.safetensors"} <= {entry.path for entry in artifact.manifest.contents}
     assert hub.requests == []
+
+
+def test_a_resumed_fit_goes_on_in_its_wandb_run(tmp_path):
+    command = [sys.executable, "-W", "error::DeprecationWarning:lgn_lightning", "-m", "lgn_lightning", *FIT, "--wandb"]
+    for more in ([], ["--ckpt_path", tmp_path / "last.ckpt", "--trainer.max_steps", 70]):
+        shell(*command, "--out", tmp_path, *more, env={**os.environ, "WANDB_MODE": "offline"}, stdin=subprocess.DEVNULL)
+    first, second = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert first.name == second.name
 
 
 def test_wandb_without_a_key_stops_and_does_not_prompt(tmp_path):

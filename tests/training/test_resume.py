@@ -1,28 +1,17 @@
 """Interrupted runs end where unbroken ones do."""
 
-import os
 import shlex
 import signal
 
 import pytest
 import torch
-from lightning.pytorch import Callback
+from support import INTERRUPTED, Interrupt
 
 from lgn_lightning import LogicClassifier
 
 FIT = ["fit", "--config", "digits", "--model.width", 100, "--trainer.max_steps", 90, "--trainer.val_check_interval", 20]
 STOCHASTIC = ["--model.sampler", "gumbel", "--trainer.callbacks+=lgn_lightning.callbacks.AnnealBeta"]
 LEARNED = ["--model.wiring", "learned", "--model.depth", 2, "--trainer.max_steps", 300, "--model.rewire", 0.8]
-INTERRUPTED = ["--trainer.callbacks+=test_resume.Interrupt"]
-
-
-class Interrupt(Callback):
-    plan = None
-
-    def on_before_backward(self, trainer, module, loss):
-        if Interrupt.plan and trainer.fit_loop.total_batch_idx + 1 == Interrupt.plan[0]:
-            os.kill(os.getpid(), Interrupt.plan[1])
-            Interrupt.plan = None
 
 
 def outcome(folder):

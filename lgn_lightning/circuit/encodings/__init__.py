@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ...checks import one_of
+from ...common.checks import one_of
 from .base import Encoding
 from .bits import BitEncoding
 from .image import ImageEncoding
-from .table import Column, TableEncoding
+from .table import Column, TableEncoding, Writing
 
-__all__ = ["BitEncoding", "Column", "Encoding", "ImageEncoding", "TableEncoding", "encoding_from_json"]
+__all__ = ["BitEncoding", "Column", "Encoding", "ImageEncoding", "TableEncoding", "Writing", "encoding_from_json"]
 
 _KINDS: dict[str, Any] = {encoding.kind: encoding for encoding in (BitEncoding, ImageEncoding, TableEncoding)}
 

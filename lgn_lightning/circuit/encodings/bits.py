@@ -1,13 +1,12 @@
 """Input that is already bits."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from ...checks import whole_number
-from .base import MOST_BITS, ThresholdEncoding, as_tensor, check_range
+from ...common.arrays import Array, as_array, bools_as_bytes, check_range, type_name
+from ...common.checks import whole_number
+from .base import MOST_BITS, ThresholdEncoding
 
 
 @dataclass(frozen=True)
@@ -34,18 +33,18 @@ class BitEncoding(ThresholdEncoding):
     def cuts(self) -> tuple[int, ...]:
         return (0,)
 
-    def check(self, rows: Tensor) -> Tensor:
+    def check(self, rows: Array) -> Array:
         if rows.ndim > 2:
-            rows = rows.flatten(1)
+            rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
         if rows.ndim != 2 or rows.shape[1] != self.width:
             raise ValueError(f"expected bits of shape [N, {self.width}]; got {list(rows.shape)}")
-        if rows.dtype != torch.bool:
+        if type_name(rows) != "bool":
             check_range(rows, 1, "input bits")
         return rows
 
-    def prepare(self, raw: Any) -> Tensor:
-        rows = self.check(as_tensor(raw))
-        return (rows if rows.dtype == torch.bool else rows > 0.5).view(torch.uint8)
+    def from_array(self, values: Any) -> Array:
+        rows = self.check(as_array(values))
+        return bools_as_bytes(rows if type_name(rows) == "bool" else rows > 0.5)
 
     def feature_name(self, feature: int) -> str:
         return self.names[feature] if self.names else f"x{feature}"

@@ -3,15 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ...checks import one_of, whole_number
-from .base import MOST_BITS, ThresholdEncoding, as_tensor, check_range
+from ...common.arrays import Array, as_array, cast, check_range, type_name
+from ...common.checks import one_of, whole_number
+from .base import MOST_BITS, ThresholdEncoding
 
 
 @dataclass(frozen=True)
@@ -23,6 +21,7 @@ class ImageEncoding(ThresholdEncoding):
         thresholds: Rising fractions of `max_value`.
         max_value: The brightest pixel.
         fit: How an image file of another size gets this one: "resize", or "trim" its empty border.
+        deep_range: In image files of more than 8 bits, the values that count as black and as white.
     """
 
     kind = "image"
@@ -31,9 +30,13 @@ class ImageEncoding(ThresholdEncoding):
     thresholds: tuple[float, ...] = (0.5,)
     max_value: int = 255
     fit: Literal["resize", "trim"] = "resize"
+    deep_range: tuple[float, float] = (0.0, 65535.0)
 
     def __post_init__(self) -> None:
         one_of("fit", self.fit, ("resize", "trim"))
+        object.__setattr__(self, "deep_range", tuple(map(float, self.deep_range)))
+        if len(self.deep_range) != 2 or not -math.inf < self.deep_range[0] < self.deep_range[1] < math.inf:
+            raise ValueError(f"deep_range is a value for black, then a larger one for white; got {self.deep_range}")
         if len(self.shape) != 3:
             raise ValueError(f"an image shape is (channels, height, width); got {self.shape}")
         object.__setattr__(self, "shape", tuple(whole_number("an image size", size) for size in self.shape))
@@ -60,36 +63,25 @@ class ImageEncoding(ThresholdEncoding):
         fractions = np.arange(self.max_value + 1) / self.max_value
         return tuple(int((fractions <= threshold).sum()) - 1 for threshold in self.thresholds)
 
-    def prepare(self, raw: Any) -> Tensor:
-        """Takes [N, C, H, W], [N, H, W, C], [N, H, W] or flat rows: integer pixels, or floats from 0 to 1.
-
-        Also takes a list of paths or PIL images, of any size and colour mode.
-        """
-        if (
-            isinstance(raw, list | tuple)
-            and raw
-            and (isinstance(raw[0], str | PathLike) or hasattr(raw[0], "getbands"))
-        ):
-            from .pictures import read_picture
-
-            pictures = np.stack([read_picture(picture, self.shape, self.fit) for picture in raw])
-            raw = (pictures * (self.max_value / 255)).round().astype(np.uint8) if self.max_value < 255 else pictures
-        pixels = self._flat(as_tensor(raw))
-        if pixels.is_floating_point() or pixels.dtype == torch.bool:
-            pixels = pixels.float()
+    def from_array(self, values: Any) -> Array:
+        """Takes [N, C, H, W], [N, H, W, C], [N, H, W] or flat rows: integer pixels, or floats from 0 to 1."""
+        pixels = self._channels_first(as_array(values))
+        pixels, kind = pixels.reshape(len(pixels), self.features), type_name(pixels)
+        if "int" not in kind:
+            pixels = cast(pixels, "float32")
             check_range(pixels, 1, "float pixels", f" Pass pixels from 0 to {self.max_value} as uint8.")
-            return (pixels * self.max_value).round().to(torch.uint8)
-        if pixels.dtype != torch.uint8 or self.max_value < 255:
+            return cast((pixels * self.max_value).round(), "uint8")
+        if kind != "uint8" or self.max_value < 255:
             check_range(pixels, self.max_value, "pixels")
-        return pixels.to(torch.uint8)
+        return pixels if kind == "uint8" else cast(pixels, "uint8")
 
-    def _flat(self, pixels: Tensor) -> Tensor:
+    def _channels_first(self, pixels: Array) -> Array:
         channels, height, width = self.shape
         sample = tuple(pixels.shape[1:])
         if sample in (self.shape, (self.features,)) or (channels == 1 and sample == (height, width)):
-            return pixels.flatten(1)
+            return pixels
         if sample == (height, width, channels):
-            return pixels.movedim(3, 1).flatten(1)
+            return pixels.swapaxes(2, 3).swapaxes(1, 2)
         raise ValueError(
             f"expected images of shape [N, {channels}, {height}, {width}] or [N, {height}, {width}, {channels}]; "
             f"got {list(pixels.shape)}"

@@ -3,22 +3,16 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ...checks import one_of, whole_number
+from ...common.checks import one_of, whole_number
 from .base import MOST_BITS, Encoding
-
-if TYPE_CHECKING:
-    from .cells import Cells
 
 UNSEEN, MISSING = 254, 255
 """The bytes of a category that training did not keep, and of an empty cell."""
 MOST_LEVELS = 254
-C_MISSING_INTEGER = -(2**31)
 
 
 @dataclass(frozen=True)
@@ -89,25 +83,61 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Writing:
+    """How the training file was written. A later file is read the same way, wherever it does not show otherwise.
+
+    Attributes:
+        separator: Between the cells of a text file.
+        decimal: The decimal mark.
+        day_first: Whether 01/02/2024 is in February.
+        missing: Further cells that mean "no value".
+        header: Whether a row stood above the data to name the columns.
+        renamed: Whether those names were replaced, by position.
+    """
+
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    missing: tuple[str, ...] = ()
+    header: bool = True
+    renamed: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", tuple(map(str, self.missing)))
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
+        if self.separator is not None and not re.fullmatch(r"[\t -!#-~]", self.separator):
+            raise ValueError(f"a separator is one ASCII character, or \\t for a tab; got {self.separator!r}")
+
+
+_UNSTATED = Writing()
+
+
+@dataclass(frozen=True)
 class TableEncoding(Encoding):
     """The columns that the circuit reads.
 
     Attributes:
         columns: In the order of their bits.
-        layout: All the training file's columns, in its order. They name the columns of rows without a header.
+        layout: All the training file's columns, in its order. They name the columns of rows without a header. One
+            that the circuit does not read is None.
         target: The one among them that held the labels.
+        writing: How that file was written.
     """
 
     kind = "table"
 
     columns: tuple[Column, ...]
-    layout: tuple[str, ...] = ()
+    layout: tuple[str | None, ...] = ()
     target: str | None = None
+    writing: Writing = _UNSTATED
 
     def __post_init__(self) -> None:
         given: tuple[Any, ...] = tuple(self.columns)
         object.__setattr__(self, "columns", tuple(Column(**one) if isinstance(one, dict) else one for one in given))
         object.__setattr__(self, "layout", tuple(self.layout) or tuple(column.name for column in self.columns))
+        if isinstance(self.writing, dict):
+            object.__setattr__(self, "writing", Writing(**self.writing))
         whole_number("the number of input bits", self.bits, most=MOST_BITS)
 
     @property
@@ -120,80 +150,10 @@ class TableEncoding(Encoding):
 
     @cached_property
     def tests(self) -> np.ndarray:
-        """[bits, 3]: each bit's column, and the lowest and highest byte that set it."""
         return np.array([(index, *bounds) for index, one in enumerate(self.columns) for bounds in one.ranges], np.int64)
-
-    @property
-    def takes_integers(self) -> bool:
-        """Whether the exported C takes int32_t, and needs no floating point."""
-        return all(column.whole or column.kind == "category" for column in self.columns)
-
-    def names_by_position(self, count: int) -> list[str]:
-        """Names for rows without a header: the training file's columns, with or without the labels."""
-        unlabelled = [name for name in self.layout if name != self.target]
-        for names in (list(self.layout), unlabelled):
-            if len(names) == count:
-                return names
-        raise ValueError(f"rows without column names need the model's {len(unlabelled)} columns in order; got {count}")
-
-    def prepare(self, raw: Any, cells: "Cells | None" = None) -> Tensor:
-        """Takes a data frame, an Arrow table, a dict of columns, or a 2-D array in the training columns' order."""
-        from .cells import Cells
-        from .frames import select_columns, to_arrow
-
-        table = select_columns(to_arrow(raw, self.names_by_position), [column.name for column in self.columns])
-        cells = cells or Cells()
-        numeric = {column.name: table[column.name] for column in self.columns if column.kind == "number"}
-        numbers = cells.numbers(numeric)
-        codes = np.empty((self.features, len(table)), np.uint8)
-        for index, column in enumerate(self.columns):
-            if column.kind == "category":
-                found, missing = cells.categories(table[column.name], column.categories)
-                codes[index] = np.where(missing, column.missing, np.where(found < 0, UNSEEN, found))
-            else:
-                read = numbers[column.name] if column.kind == "number" else cells.dates(column.name, table[column.name])
-                values = read.checked(column.name, column.kind, lenient=column.may_be_code)
-                codes[index] = np.where(np.isnan(values), column.missing, np.searchsorted(column.thresholds, values))
-        return torch.from_numpy(np.ascontiguousarray(codes.T))
-
-    @cached_property
-    def _tests_by_device(self) -> dict[torch.device, tuple[Tensor, Tensor, Tensor]]:
-        return {}
-
-    def expand(self, prepared: Tensor) -> Tensor:
-        if prepared.device not in self._tests_by_device:
-            columns, low, high = torch.tensor(self.tests, device=prepared.device).t()
-            self._tests_by_device[prepared.device] = (
-                columns.contiguous(),
-                low[:, None].byte(),
-                (high - low)[:, None].byte(),
-            )
-        columns, low, span = self._tests_by_device[prepared.device]
-        # A byte below `low` wraps round to a large one.
-        return prepared.t().contiguous().index_select(0, columns).sub_(low).le_(span).view(torch.bool).t()
-
-    def engine_input(self, prepared: Tensor) -> tuple[Tensor, tuple[int, ...]]:
-        return self.expand(prepared).view(torch.uint8), (0,)
-
-    def c_input(self, prepared: Tensor) -> np.ndarray:
-        """Each number sits exactly on the threshold that closes its interval, where an encoder would slip first."""
-        codes, integers = prepared.cpu().numpy(), self.takes_integers
-        values = np.empty(codes.shape, np.int32 if integers else np.float64)
-        for index, column in enumerate(self.columns):
-            by_byte = np.arange(256.0)
-            if column.kind != "category":
-                edges = np.floor(column.thresholds) if integers else np.array(column.thresholds)
-                last = edges[-1] if len(edges) else 0
-                by_byte[: len(edges) + 1] = [*edges, last + 1 if integers else np.nextafter(last, np.inf)]
-            by_byte[MISSING] = C_MISSING_INTEGER if integers else np.nan
-            values[:, index] = by_byte[codes[:, index]]
-        return values
 
     def feature_name(self, feature: int) -> str:
         return self.columns[feature].name
-
-    def feature_of_bits(self) -> np.ndarray:
-        return self.tests[:, 0]
 
     def bit_name(self, bit: int) -> str:
         index, low, high = self.tests[bit]

@@ -1,0 +1,79 @@
+"""What `lgn fit` says before and after training."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+
+from ..callbacks import Discretise, PushToHub
+from ..common.text import printable
+
+_MOST_CLASSES_SHOWN = 12
+
+
+class Narrator(Callback):
+    """Once every check has passed, says what is about to be trained."""
+
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        data = trainer.datamodule
+        rows = ", ".join(
+            f"{len(data.splits[name]):,} {name}" for name in ("train", "validation", "test") if name in data.splits
+        )
+        widths = [layer.out_features for layer in pl_module.network[1:] if hasattr(layer, "out_features")]
+        shape = (
+            f"{len(widths)} × {widths[0]:,}" if len(set(widths)) == 1 else ", ".join(f"{width:,}" for width in widths)
+        )
+        print(
+            *data.notes,
+            *data.split_notes,
+            f"Rows: {rows}; {len(data.classes)} classes. Layers: {shape}.",
+            sep="\n",
+            file=sys.stderr,
+        )
+
+
+def closing(trainer: Trainer) -> str:
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    exporter = next(callback for callback in callbacks if isinstance(callback, Discretise))
+    data = trainer.datamodule  # type: ignore[attr-defined]
+    lines = ["", *(f"Column {printable(name)} was left out: {printable(why)}." for name, why in data.left_out.items())]
+    lines += [*data.split_notes, *_scores(exporter.model)]
+    if exporter.folder and exporter.circuit:
+        lines += _files(exporter, exporter.folder)
+    lines += [f"Published: {callback.url}" for callback in callbacks if isinstance(callback, PushToHub)]
+    return "\n".join(lines)
+
+
+def _scores(model: Any) -> Iterator[str]:
+    report = model.report
+    for split in ("validation", "test"):
+        if scores := report.get(split):
+            yield (
+                f"{split.capitalize() + ' accuracy':20}{scores['accuracy']:7.2%}  "
+                f"(balanced {scores['balanced_accuracy']:.2%}, F1 {scores['f1']:.2%}, {scores['samples']:,} samples)"
+            )
+    if "test" in report and len(model.classes) <= _MOST_CLASSES_SHOWN:
+        names = [printable(label)[:12] for label in model.classes]
+        width = max(*map(len, names), len(str(report["test"]["samples"]))) + 1
+        yield "Test confusion matrix (rows: true class)"
+        for name, row in [("", names), *zip(names, report["test"]["confusion"], strict=True)]:
+            yield " " + "".join(f"{cell:>{width}}" for cell in (name, *row))
+    yield "Weights from step {best_step:,} of {steps:,}, trained in {seconds:.0f} s.".format(**report["training"])
+
+
+def _files(exporter: Discretise, folder: Path) -> Iterator[str]:
+    sizes, verified = exporter.model.to_circuit().statistics(), exporter.model.report.get("c_verified_rows")
+    yield f"Circuit: {sizes.gates_kept:,} of {sizes.gates_trained:,} gates left, in {sizes.program_bytes:,} bytes."
+    yield (
+        f"model.c was compiled, and gave the same votes on {verified:,} samples."
+        if verified
+        else "model.c was not compiled and checked: that takes a working C compiler."
+    )
+    if exporter.earlier:
+        yield f"The earlier model is now in {exporter.earlier}."
+    yield f"Model: {folder}\nNext: lgn predict {shlex.quote(str(folder))} FILE"

@@ -1,1 +1,0 @@
-"""One module per verb of `lgn`. Each is imported only when its verb runs."""

@@ -1,0 +1,1 @@
+"""What every part may use: checks, text, arrays, files and the cache of native code."""

@@ -1,0 +1,25 @@
+"""Circuits as C and Verilog."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..circuit import Circuit
+from ..common.ownership import write_own_files
+from .c import c_files
+from .compiled import CompiledC, CompilerError
+from .verilog import verilog_files
+
+__all__ = ["CompiledC", "CompilerError", "c_files", "export_c", "export_verilog", "verilog_files"]
+
+
+def export_c(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:
+    return _write(folder, c_files(circuit, *options))
+
+
+def export_verilog(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:
+    return _write(folder, verilog_files(circuit, *options))
+
+
+def _write(folder: str | PathLike[str], files: dict[str, str]) -> Path:
+    return write_own_files(folder, {name: text.encode() for name, text in files.items()})[0]

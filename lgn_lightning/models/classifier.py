@@ -1,0 +1,114 @@
+"""The LightningModule of a logic gate network."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from ..circuit import Label
+from ..common.checks import positive_number, share_of_run
+from ..data import LogicDataModule
+from ..kernels.relaxations import TNorm
+from ..nn.gate_layer import Init, Parametrisation, Sampler
+from ..nn.wiring import Wiring
+from .plan import GateSettings, NetworkPlan
+from .pretrained import Pretrained
+from .supervised import Schedule
+from .tasks import ClassWeights
+
+_GATE_SETTINGS = tuple(field.name for field in fields(GateSettings))
+_UNSAVED = ("layers", "encoder", "classes", "cuda_graph")
+
+
+class LogicClassifier(Pretrained):
+    """A logic gate network with its encoder and class labels.
+
+    Give it a depth and width, or `layers`. The encoder, the classes and any size left out come from the DataModule.
+    Its accuracy is always that of the discrete circuit; `gap` is what the relaxed network scores above that.
+
+    Args:
+        depth: The number of layers.
+        width: The gates in each, or a list of them. The last layer is rounded up to a multiple of the classes.
+        tau: Votes are divided by this before the softmax.
+        tnorm: The relaxation of the gates.
+        sampler: "softmax" mixes the 16 gates; "gumbel" draws one (the stochastic method).
+        init: How the logits start.
+        wiring: How gates get their inputs: "random", "unique" or "learned".
+        grad_factor: Multiplies the gradient at each layer.
+        lr: Adam's learning rate.
+        beta_lr: That of the gumbel sampler's noise scale.
+        schedule: How both fall to zero. By default they stay constant where gates freeze, and else follow a cosine.
+        freeze: The last share of the run over which softmax gates are frozen, a few at a time, while the rest make
+            up for it. This closes the gap. 0 turns it off, as in the papers.
+        weight_decay: Decoupled, as in AdamW.
+        class_weights: One per class in the loss, or "balanced".
+        layers: In place of depth and width: our modules, or their descriptions as in config.json. The stack may
+            begin with its encoder and end with its GroupSum. A description may leave out the size of its input, and
+            the settings that this model has.
+        encoder: An encoder module, or the number of input bits.
+        classes: The class labels, or their number.
+        cuda_graph: On one GPU, replay the forward and backward pass as CUDA graphs.
+        parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
+        candidates: Under learned wiring, the wires that each input of a gate chooses among.
+        rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.
+        wire_lr: The learning rate of learned wires.
+    """
+
+    network_settings = ("depth", "width", "tau", *_GATE_SETTINGS)
+
+    def __init__(
+        self,
+        depth: int | None = None,
+        width: int | list[int] | None = None,
+        tau: float | None = None,
+        tnorm: TNorm = "product",
+        sampler: Sampler = "softmax",
+        init: Init = "residual_ab",
+        wiring: Wiring = "random",
+        grad_factor: float = 1.0,
+        lr: float = 0.05,
+        beta_lr: float = 0.001,
+        schedule: Schedule | None = None,
+        freeze: float = 0.7,
+        weight_decay: float = 0.0,
+        class_weights: ClassWeights = None,
+        layers: Any = None,
+        encoder: Any = None,
+        classes: Any = None,
+        cuda_graph: bool = True,
+        parametrisation: Parametrisation = "logits",
+        candidates: int = 16,
+        rewire: float = 0.8,
+        wire_lr: float = 0.03,
+    ) -> None:
+        settings = {name: value for name, value in locals().items() if name not in ("self", "__class__", *_UNSAVED)}
+        super().__init__(settings, _UNSAVED, cuda_graph=cuda_graph)
+        settings = self.settings
+        for name in ("freeze", "rewire"):
+            share_of_run(name, settings[name])
+        for name in ("beta_lr", "wire_lr"):
+            positive_number(name, settings[name], or_zero=True)
+        gates = GateSettings(*(settings[name] for name in _GATE_SETTINGS))
+        self.plan = NetworkPlan(settings["depth"], settings["width"], settings["tau"], gates, layers, encoder, classes)
+        if self.plan.encoder and self.plan.classes:
+            self.adopt(self.plan.build(self.plan.encoder, self.plan.classes), self.plan.classes)
+
+    def build(self, data: LogicDataModule) -> None:
+        data.read_as(self.plan.encoder, self.plan.classes, self.seen)
+        rows = len(data.splits["train"])
+        self.adopt(
+            self.plan.build(self.plan.encoder or data.encoder, data.classes, rows, data.batch_size), data.classes
+        )
+
+    def recipe(self) -> dict[str, Any]:
+        if not self.plan.layers:
+            return super().recipe()
+        _, *layers, head = self.describe()["layers"]
+        return super().recipe() | {"layers": layers, "tau": head["tau"]}
+
+    def rename_classes(self, labels: Sequence[Label]) -> None:
+        """Gives the classes other labels, in the same order. The model's scores still hold."""
+        before = self.to_circuit()
+        self.adopt(self.network, labels)
+        self.to_circuit().effects = before.effects
+        if self.report.get("fingerprint") == before.fingerprint:
+            self.report["fingerprint"] = self.to_circuit().fingerprint

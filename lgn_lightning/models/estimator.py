@@ -1,0 +1,146 @@
+"""The scikit-learn estimator: the table path of `lgn fit`, behind `fit` and `predict`."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import torch
+from lightning.pytorch import Trainer
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from ..callbacks import Discretise
+from ..data import TableDataModule
+from ..readers.frames import to_arrow
+from .classifier import LogicClassifier
+from .trainer import quiet_lightning, trainer_defaults, under_any_scheduler, with_length
+
+_FEWEST_ROWS_TO_VALIDATE = 4000
+
+
+class LogicGateClassifier(ClassifierMixin, BaseEstimator):
+    """A logic gate network for arrays and data frames, with missing values and categories as they are.
+
+    Args:
+        depth, width, tau, tnorm, sampler, init, lr, wiring, parametrisation: As in `LogicClassifier`. Sizes left out
+            follow from the data.
+        max_steps: By default, from the number of rows.
+        batch_size, bins, binning, categorical: As in `TableDataModule`.
+        validation_fraction: Rows held back to pick the best weights. With 0, the last weights are taken. By default
+            a tenth, if there are enough rows for the choice to be better than chance.
+        class_weight: "balanced", or a weight for each label.
+        random_state: Seeds the wiring, the order of the rows and the noise.
+        keep: Columns of a data frame to learn from, though they look like ids. An array's all are.
+
+    Attributes:
+        classes_: The sorted labels.
+        model_: The fitted `LogicClassifier`, to save, export or explain.
+    """
+
+    def __init__(
+        self,
+        depth: int | None = None,
+        width: int | None = None,
+        tau: float | None = None,
+        tnorm: str = "product",
+        sampler: str = "softmax",
+        init: str = "residual_ab",
+        lr: float = 0.05,
+        max_steps: int | None = None,
+        batch_size: int = 128,
+        bins: int = 16,
+        binning: str = "labels",
+        categorical: list[str] | None = None,
+        validation_fraction: float | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+        wiring: str = "random",
+        parametrisation: str = "logits",
+        keep: list[str] | None = None,
+    ) -> None:
+        self.depth, self.width, self.tau = depth, width, tau
+        self.tnorm, self.sampler, self.init, self.lr = tnorm, sampler, init, lr
+        self.wiring, self.parametrisation, self.keep = wiring, parametrisation, keep
+        self.max_steps, self.batch_size = max_steps, batch_size
+        self.bins, self.binning, self.categorical = bins, binning, categorical
+        self.validation_fraction, self.class_weight, self.random_state = validation_fraction, class_weight, random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _table(self, X: Any, reset: bool) -> pa.Table:
+        if not isinstance(X, pd.DataFrame):
+            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        table = to_arrow(X)
+        return table if reset else table.rename_columns(self._columns)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        table = self._table(X, reset=True)
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        y = column_or_1d(y, warn=True)
+        check_consistent_length(table, y)
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        self._columns = table.column_names
+        target = "label"
+        while target in self._columns:
+            target += "_"
+        data_options = {name: getattr(self, name) for name in ("batch_size", "bins", "binning", "categorical")}
+        held_back = self.validation_fraction
+        if held_back is None:
+            held_back = 0.1 if len(y) >= _FEWEST_ROWS_TO_VALIDATE else 0
+        numbers = [field.name for field in table.schema if pa.types.is_primitive(field.type)]
+        data = TableDataModule(
+            table.append_column(target, [indices]),
+            target,
+            val_fraction=held_back,
+            test_fraction=0,
+            task="classification",
+            keep=self.keep if hasattr(self, "feature_names_in_") else numbers,
+            **data_options,
+        )
+        weights = self.class_weight
+        if isinstance(weights, dict):
+            weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
+        model_options = {
+            name: getattr(self, name)
+            for name in ("depth", "width", "tau", "tnorm", "sampler", "init", "lr", "wiring", "parametrisation")
+        }
+        exporter = Discretise()
+        with torch.random.fork_rng([]), quiet_lightning():
+            torch.manual_seed(check_random_state(self.random_state).randint(2**31))
+            data.setup()
+            for name, why in data.left_out.items():
+                if "keep" in why:
+                    warnings.warn(
+                        f"column {name!r} is left out: {why.partition(';')[0]}; `keep` keeps it", stacklevel=2
+                    )
+            settings = with_length(under_any_scheduler({**trainer_defaults(), "max_steps": self.max_steps or -1}), data)
+            trainer = Trainer(
+                **settings, callbacks=[exporter], logger=False, enable_checkpointing=False, enable_progress_bar=False
+            )
+            trainer.fit(LogicClassifier(class_weights=weights, **model_options), data)
+        self.model_ = exporter.model
+        self.model_.rename_classes(self.classes_.tolist())
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        winners = self._votes(X).argmax(1)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The softmax of votes / tau. It is not calibrated."""
+        votes = self._votes(X)
+        return self.model_.to_circuit().probabilities(votes)
+
+    def _votes(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.model_.to_circuit().predict_votes(self._table(X, reset=False))

@@ -1,0 +1,133 @@
+"""What every model of logic layers does besides training: become a circuit, predict through it, and score its gap."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback
+from torch import Tensor, nn
+
+from ..callbacks import Freeze, Rewire
+from ..circuit import Circuit
+from ..kernels import release_memory
+from ..kernels.checksum import checksum
+from ..nn import gate_layers
+from ..nn.lowering import Lowered, lower
+from .cuda_graph import GraphedLoss
+from .supervised import Schedule, Supervised
+
+
+class _OwnFreeze(Freeze):
+    """A type of its own, so that Lightning replaces one from an earlier fit, and never the user's."""
+
+
+class _OwnRewire(Rewire):
+    """As `_OwnFreeze`."""
+
+
+class LogicModel(Supervised):
+    """Its settings also hold `freeze` and `rewire`."""
+
+    def __init__(self, *arguments: Any, cuda_graph: bool) -> None:
+        super().__init__(*arguments)
+        self.cuda_graph = cuda_graph
+        self._graphed: GraphedLoss | None = None
+        self._lowered: tuple[Any, Lowered] | None = None
+        self._validated: Circuit | None = None
+
+    def adopt(self, network: nn.Sequential, classes: Any) -> None:
+        super().adopt(network, classes)
+        if network[-1].classes != len(self.classes):
+            raise ValueError(f"there are {len(classes)} classes, and the GroupSum has {network[-1].classes}")
+        self.relaxed_metric = self.task.metric()
+
+    def _state(self) -> list[Any]:
+        """Differs whenever the circuit might."""
+        state: list[Any] = [self.task.target, type(self).forward]
+        for part in [self, *self._built().modules()]:
+            hooks = [*part._forward_pre_hooks, *part._forward_hooks]
+            settings = (
+                []
+                if part is self
+                else [value for value in vars(part).values() if type(value) in (int, float, str, tuple)]
+            )
+            state.append((id(part), hooks, settings, id(getattr(part, "encoding", None))))
+        return [*state, *map(checksum, self.network.state_dict(keep_vars=True).values())]
+
+    def lowered(self) -> Lowered:
+        state = self._state()
+        if self._lowered is None or self._lowered[0] != state:
+            earlier, lowered = self._lowered and self._lowered[1].circuit, lower(self, self.classes)
+            if earlier and earlier.effects is not None and earlier.fingerprint == lowered.circuit.fingerprint:
+                lowered.circuit.effects = earlier.effects
+            self._lowered = state, lowered
+        return self._lowered[1]
+
+    def to_circuit(self) -> Circuit:
+        """The discrete network of the weights as they are now."""
+        return self.lowered().circuit
+
+    def predict(self, raw: Any) -> np.ndarray:
+        """The class labels of uint8 images, image files, a data frame or bits, through the fast engine."""
+        return self.to_circuit().predict(raw)
+
+    def predict_votes(self, raw: Any) -> Tensor:
+        """Int32 [N, classes]."""
+        return torch.as_tensor(self.to_circuit().predict_votes(raw))
+
+    def predict_proba(self, raw: Any) -> Tensor:
+        """Float64 [N, classes]: the softmax of votes / tau."""
+        return torch.as_tensor(self.to_circuit().predict_proba(raw))
+
+    def decide(self, x: Tensor) -> Tensor:
+        return (self._validated or self.to_circuit()).run(self.encoder.prepare(x))[1]
+
+    def predict_step(self, batch: Any, batch_idx: int) -> np.ndarray:
+        return self.to_circuit().labels(self.decide(batch[0] if isinstance(batch, list | tuple) else batch))
+
+    def configure_callbacks(self) -> list[Callback]:
+        given = self.trainer.callbacks  # type: ignore[attr-defined]
+        wanted = [(Freeze, _OwnFreeze(self.hparams["freeze"])), (Rewire, _OwnRewire(self.hparams["rewire"]))]
+        return [
+            own
+            for kind, own in wanted
+            if self.is_fitting and not any(isinstance(one, kind) and type(one) is not type(own) for one in given)
+        ]
+
+    def learning_rate_curve(self) -> Schedule:
+        freezes = self.hparams["freeze"] and any(layer.sampler == "softmax" for layer in gate_layers(self.network))
+        return self.hparams["schedule"] or ("constant" if freezes else "cosine")
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        # A graph's gradients live in fixed buffers, which accumulation would overwrite and DDP would not see.
+        alone = self.trainer.world_size == 1 and self.trainer.accumulate_grad_batches == 1
+        if self.cuda_graph and alone and type(self).forward is Supervised.forward and GraphedLoss.supports(self.device):
+            self._graphed = GraphedLoss(self.network[1:], self.loss)
+
+    def training_loss(self, x: Tensor, labels: Tensor) -> Tensor:
+        return self._graphed(self.encoder(x), labels) if self._graphed else super().training_loss(x, labels)
+
+    def on_train_end(self) -> None:
+        self._graphed = None
+
+    def _score(self, x: Tensor, labels: Tensor) -> None:
+        self._validated = self._validated or self.to_circuit()
+        super()._score(x, labels)
+        # The relaxed pass runs in train(), and its noise must not move the generator that training draws from.
+        with torch.random.fork_rng([self.device] if x.is_cuda else []):
+            self.network.train()
+            relaxed = torch.cat([self.task.decide(self(part)) for part in x.split(128)])
+            self.network.eval()
+        self.relaxed_metric.update(relaxed, labels)
+
+    def _collect_scores(self) -> dict[str, float]:
+        discrete = super()._collect_scores()
+        name, relaxed = next(iter(self.task.scores(self.relaxed_metric.compute()).items()))
+        self.relaxed_metric.reset()
+        self._validated = None
+        return {**discrete, f"relaxed_{name}": relaxed, "gap": relaxed - discrete[name]}
+
+    def teardown(self, stage: str) -> None:
+        self._validated = self._graphed = None
+        release_memory()

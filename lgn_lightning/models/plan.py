@@ -1,0 +1,82 @@
+"""The network that a model's settings ask for, once the data is known."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from ..circuit import Label, Target
+from ..common.checks import positive_number, whole_number
+from ..common.memory import check_memory
+from ..nn import BitEncoder, Encoder, GroupSum, LogicLayer, LogicSequential, architecture
+from . import sizing
+
+_BYTES_PER_GATE = 400  # its logits, their gradient, Adam's two moments, a copy of the best, and its wires
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    """Those of `LogicLayer`, for every layer that does not state its own."""
+
+    tnorm: Any
+    sampler: Any
+    init: Any
+    wiring: Any
+    grad_factor: float
+    parametrisation: Any
+    candidates: int
+
+
+class NetworkPlan:
+    """The arguments are those of `LogicClassifier`.
+
+    Attributes:
+        layers: Those that were given, without their encoder.
+        encoder, classes: Unless they are left to the data.
+    """
+
+    def __init__(
+        self, depth: Any, width: Any, tau: float | None, gates: GateSettings, layers: Any, encoder: Any, classes: Any
+    ) -> None:
+        self._depth, self._width, self._defaults = depth, width, asdict(gates)
+        self._tau = None if tau is None else positive_number("tau", tau)
+        if layers and (depth, width) != (None, None):
+            raise ValueError("give `depth` and `width`, or `layers`, not both")
+        if depth is not None:
+            whole_number("depth", depth, most=architecture.MOST_LAYERS)
+        if width is not None:
+            widths = width if isinstance(width, list) else [width] * (depth or 1)
+            whole_number("the number of gates", sum(whole_number("width", one) for one in widths))
+            if depth not in (None, len(widths)):
+                raise ValueError(f"depth is {depth}, but width lists {len(widths)} layers")
+        with torch.random.fork_rng([]):
+            LogicLayer(2, 1, **self._defaults)
+
+        self.layers = parts = list(architecture.flatten(layers or []))
+        if parts and issubclass(architecture.kind_of(parts[0]), Encoder):
+            if encoder is not None:
+                raise ValueError("`layers` begins with an encoder, so leave `encoder` out")
+            encoder = architecture.as_module(parts.pop(0))
+        if classes is None and parts and issubclass(architecture.kind_of(parts[-1]), GroupSum):
+            classes = architecture.as_module(parts[-1]).classes
+        if encoder is None and classes is not None and parts:
+            encoder = architecture.stated_inputs(parts[0])
+        self.encoder = encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)
+        self.classes = None if classes is None else list(Target(classes).names)
+
+    def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0, batch_size: int = 0) -> LogicSequential:
+        parts, count = self.layers, len(classes)
+        if not parts:
+            depth, width = sizing.default_shape(encoder.encoding, count, rows)
+            depth, width = self._depth or depth, self._width or width
+            *hidden, last = width if isinstance(width, list) else [width] * depth
+            parts = [{"type": "LogicLayer", "out_features": gates} for gates in [*hidden, last + -last % count]]
+        widths = [part.get("out_features") for part in parts if isinstance(part, Mapping)]
+        gates = sum(width for width in widths if isinstance(width, int))
+        check_memory(f"training {gates:,} gates", gates * (_BYTES_PER_GATE + 4 * batch_size))
+        return architecture.assemble(
+            [encoder, *parts],
+            self._defaults,
+            lambda votes: GroupSum(count, self._tau or sizing.default_tau(votes // count)),
+        )
