@@ -57,7 +57,7 @@ def test_a_second_fit_that_stops_leaves_the_first_whole_and_resumes(lgn, tmp_pat
     Interrupt.plan = 5, signal.SIGTERM
     hint = lgn(*QUICK_FIT, "--out", tmp_path, "--seed_everything", 1, *INTERRUPTED, fails=True)
     assert [(tmp_path / name).read_bytes() for name in names] == first
-    lgn(*shlex.split(hint.splitlines()[-1])[1:])
+    lgn(*shlex.split(re.search("lgn fit .*", hint)[0])[1:])
     assert [
         (tmp_path / name).read_bytes() for name in ("model-1/model.safetensors", "last-1.ckpt", "config-1.yaml")
     ] == first

@@ -4,7 +4,7 @@ from lightning.pytorch import LightningModule, Trainer
 
 from ..common.checks import share_of_run
 from ..nn import gate_layers
-from ..nn.freezing import Freezer, frozen_share
+from ..nn.freezing import STEPS_PER_FREEZE, Freezer, frozen_share
 from ..nn.rewiring import Rewirer
 from .paced import Paced
 
@@ -27,7 +27,10 @@ class Freeze(Paced):
     def _share(self, step: int, total: float) -> float:
         if not self.span or total == float("inf"):
             return 0
-        return frozen_share(step, (1 - self.span) * total, (1 - self.span + _FROZEN_BY * self.span) * total)
+        start, end = (1 - self.span) * total, (1 - self.span + _FROZEN_BY * self.span) * total
+        # A short run would be over before the next turn to freeze.
+        is_last_turn = step - step % STEPS_PER_FREEZE + STEPS_PER_FREEZE >= total
+        return 1 if is_last_turn and step >= min(end, total - 1) else frozen_share(step, start, end)
 
     def begin(self, trainer: Trainer, pl_module: LightningModule, step: int, total: float) -> bool:
         self._freezer = Freezer(pl_module)

@@ -159,7 +159,7 @@ class Command(LightningCLI):
             if source:
                 self.model.start_from(LogicClassifier.from_pretrained(source), self._changed_model_flags())
             if self._checkpoint and isinstance(self.model, LogicClassifier):
-                self.model.check_resumable(self._checkpoint["hyper_parameters"])
+                self.model.check_resumable(self._checkpoint)
                 self.model.take_network_of(self._checkpoint)
         elif self.checkpoint_path:
             self.model = LogicClassifier.load_from_checkpoint(self.checkpoint_path, "cpu", weights_only=True)

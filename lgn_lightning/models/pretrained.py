@@ -162,6 +162,9 @@ class Pretrained(LogicModel):
         super().on_save_checkpoint(checkpoint)
         seen_rows = {name: torch.from_numpy(array) for name, array in self.seen.to_arrays().items()}
         checkpoint["lgn"] = {"format_version": FORMAT_VERSION, **self.describe(), "seen_rows": seen_rows}
+        if "subclass" in checkpoint["lgn"]:
+            # `load_from_checkpoint` hands these to the constructor.
+            checkpoint["hyper_parameters"] = self.arguments
 
     def take_network_of(self, checkpoint: dict[str, Any]) -> None:
         """The checkpoint's encoder is the one that counts, since another version may fit another to the same data."""

@@ -227,7 +227,9 @@ class Supervised(LightningModule, SelfScoring):
     def snapshot(self) -> Self:
         # Whatever else a subclass holds is shared, since it may not bear copying.
         kinds = vars(LightningModule())
-        shared = {id(value): value for name, value in vars(self).items() if name not in kinds}
+        shared = {
+            id(value): value for name, value in vars(self).items() if name not in kinds and not inspect.ismethod(value)
+        }
         copied = copy.deepcopy(self, shared)
         copied.zero_grad()
         return copied
@@ -248,9 +250,10 @@ class Supervised(LightningModule, SelfScoring):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.is_fitting:
             self._resumed_generators = checkpoint["generators"]
-            self.check_resumable(checkpoint["hyper_parameters"])
+            self.check_resumable(checkpoint)
 
-    def check_resumable(self, saved: dict[str, Any]) -> None:
+    def check_resumable(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint["hyper_parameters"] | checkpoint.get("lgn", {}).get("hyperparameters", {})
         if changed := [
             f"{name} was {saved[name]!r}, not {now!r}"
             for name, now in self.hparams.items()

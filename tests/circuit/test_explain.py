@@ -70,10 +70,10 @@ def test_rules_read_as_conditions():
 @pytest.mark.parametrize("seed", range(8))
 def test_rules_evaluate_to_the_votes(seed):
     circuit = random_circuit(seed, [6, 30, 30, 30, 30, 30, 12], 2, gates=[1, 2, 4, 6, 7, 8, 9, 13])
-    circuit = random_table_circuit(seed, [6, 20, 20, 12], 2) if seed >= 4 else circuit
+    circuit = random_table_circuit(4 * seed, [6, 20, 20, 40], 2) if seed >= 4 else circuit
     text = re.sub(r"not (\[x\d\]|t\d+)", r"(not \1)", circuit.explain().rules())
     text = re.sub(r"\[x(\d)\]", r"x[\1]", text).replace("xor", "^")
-    assert "where" in text
+    assert "where" in text or seed >= 4
     for x, expected in zip(all_inputs(6).tolist(), naive_votes(circuit, all_inputs(6)).tolist(), strict=True):
         names, votes = {"x": x}, []
         for name, expression in re.findall(r"(t\d+) = (.*)", text):

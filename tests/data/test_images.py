@@ -149,3 +149,68 @@ def test_every_row_is_served_once_per_pass_across_processes():
     shares = [list(EvaluationBatches(split, 7, rank, 7)) for rank in range(7)]
     assert {len(share) for share in shares} == {2}
     assert sorted(torch.cat([labels for share in shares for _, labels in share]).tolist()) == list(range(50))
+
+
+def draw(folder, levels=(("dark", 40), ("light", 240)), dtype=np.uint8, suffix="png"):
+    generator = np.random.default_rng(list(str(folder).encode()))
+    for name, level in levels:
+        (folder / name).mkdir(parents=True)
+        for index in range(10):
+            pixels = (level * generator.uniform(0.99, 1, (8, 8))).astype(dtype) + generator.integers(
+                2, size=(8, 8)
+            ).astype(dtype) * (level > 1)
+            Image.fromarray(pixels).save(folder / name / f"{index}.{suffix}")
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Training", "Testing"],
+        ["train", "test", "samples"],
+        ["seg_train/seg_train", "seg_test/seg_test"],
+        ["all/train_set", "all/dev", "all/test_set"],
+    ],
+)
+def test_split_folders_are_never_the_classes(names, tmp_path):
+    for name in names:
+        draw(tmp_path / name)
+    data = loaded(tmp_path, score_trained_rows=True)
+    assert (data.classes, len(data.splits["test"]), len(data.files["train"])) == (["dark", "light"], 20, 20)
+
+
+@pytest.mark.parametrize("names", [["monday", "tuesday"], ["fit", "test"]])
+def test_folders_that_may_be_splits_are_named(names, tmp_path):
+    for name in names:
+        draw(tmp_path / name)
+    with pytest.raises(ValueError, match=f"{names[1]}.* look like splits"):
+        loaded(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("dark", "light", "dtype", "suffix"),
+    [
+        (600, 4000, np.uint16, "png"),
+        (29_000, 31_000, np.uint16, "tif"),
+        (-900, 3e6, np.int32, "tif"),
+        (0.001, 0.02, np.float32, "tif"),
+    ],
+)
+def test_deep_pictures_keep_their_contrast_in_fit_and_predict(dark, light, dtype, suffix, tmp_path):
+    draw(tmp_path, [("dark", dark), ("light", light)], dtype, suffix)
+    data = loaded(tmp_path)
+    rows = data.files["train"].rows
+    assert rows[:10].max() < 64 and rows[10:].min() > 191
+    assert (
+        data.encoder.encoding.prepare([tmp_path / "light" / f"0.{suffix}"]).tolist() == rows[10:11].flatten(1).tolist()
+    )
+
+
+def test_zipped_pictures_on_the_hub(hub, tmp_path):
+    draw(tmp_path / "train")
+    hub.repos["owner/zipped"] = Repo(private=False)
+    archive = shutil.make_archive(tmp_path / "train", "zip", tmp_path / "train")
+    hub.repos["owner/zipped"].commit({"train.zip": (tmp_path / archive).read_bytes()})
+    data, local = loaded("owner/zipped"), loaded(tmp_path / "train")
+    assert data.classes == ["dark", "light"]
+    assert sorted(data.files["train"].rows.tolist()) == sorted(local.files["train"].rows.tolist())

@@ -113,7 +113,9 @@ def test_a_checkpoint_that_froze_through_its_weights_goes_on_as_it_would_have(lg
     assert all(tensor.abs().max() < 50 for tensor in model.parameters())
     assert model.predict_votes(images).tolist() == expected["votes"]
     torch.testing.assert_close(model.train()(images), torch.tensor(expected["relaxed"]))
-    assert "test/samples                  359" in lgn("test", "--config", folder / "run.yaml", "--ckpt_path", folder / "last.ckpt")
+    assert "test/samples                  359" in lgn(
+        "test", "--config", folder / "run.yaml", "--ckpt_path", folder / "last.ckpt"
+    )
     lgn("fit", "--config", folder / "run.yaml", "--ckpt_path", folder / "last.ckpt", "--out", tmp_path)
     assert load_circuit(tmp_path / "model").predict_votes(images).tolist() == expected["final_votes"]
 
@@ -234,8 +236,7 @@ def test_there_is_no_fallback_to_pickle(saved):
 def test_a_save_that_is_killed_at_any_step_leaves_one_whole_set(tmp_path):
     old, new = (dict.fromkeys("abc", content) for content in (b"old", b"new"))
     script = (
-        "import os, runpy, sys; from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path; steps = iter(range(int(sys.argv[3])));"
+        "import os, runpy, sys; from pathlib import Path; steps = iter(range(int(sys.argv[3])));"
         "replace = runpy.run_path(sys.argv[1])['replace_files'];"
         "sys.addaudithook(lambda event, _: next(steps, None) is None and os._exit(0));"
         f"replace(Path(sys.argv[2]), {new}); os.write(1, b'done'); os._exit(0)"

@@ -261,7 +261,7 @@ def test_a_stack_equals_its_layers_unless_a_hook_wants_them_apart(widths, dtype,
         scores = network(x)
         results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), [x, *network.parameters()])])
         network[-1].register_forward_hook(lambda module, inputs, output: seen.append(inputs[0].shape))
-    assert ["Layers" in type(result[0].grad_fn).__name__ for result in results] == [True, False]
+    assert [len(result[0].grad_fn.next_functions) > 1 for result in results] == [True, False]
     assert seen == [(batch, 36)]
     torch.testing.assert_close(*results, rtol=0, atol=0)
 

@@ -76,7 +76,9 @@ def test_the_c_file_does_not_grow_with_the_image():
         torch.manual_seed(0)
         first = LogicConv2d((1, side, side), 8, padding=1, init="gaussian")
         second = LogicConv2d((8, side // 2, side // 2), 8, padding=1, init="gaussian")
-        network = LogicSequential(first, OrPool2d(), second, OrPool2d(), OrPool2d(1, side), GroupSum(2))
+        network = LogicSequential(
+            first, OrPool2d(), second, OrPool2d(), OrPool2d(1, side), torch.nn.Flatten(), GroupSum(2)
+        )
         return c_files(Circuit.from_module(network))["model.c"]
 
     assert len(source(96)) < 1.1 * len(source(8))
