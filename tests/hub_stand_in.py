@@ -128,6 +128,8 @@ class Handler(BaseHTTPRequestHandler):
             )
         if file not in files:
             return self.refuse(404, "EntryNotFound")
+        if part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            return self.reply(files[file][int(part[1]) : int(part[2]) + 1], 206)
         return self.reply(files[file], ETag=f'"{hashlib.sha1(files[file]).hexdigest()}"', X_Repo_Commit=commit)
 
     do_GET = do_HEAD = do_POST = handle_request

@@ -68,7 +68,7 @@ def library() -> Any:
         return folder / "engine.so"
 
     try:
-        cached = native.cached_library("lgn_engine", flags, [source, *(OPS / "runtime").glob("*.h")])
+        cached = native.cached_library("lgn_engine", flags, [*source.parent.iterdir(), *(OPS / "runtime").iterdir()])
         with _loading:
             if not cached.exists():
                 native.build_into(cached, "the inference engine", build)
@@ -76,8 +76,16 @@ def library() -> Any:
     except native.BUILD_ERRORS as error:
         native.warn_unavailable("cpu", error)
         return None
-    loaded.lgn_run.argtypes = [_POINTER, _POINTER, _NUMBER, _NUMBER, _NUMBER, _POINTER, _NUMBER]
+    loaded.lgn_run.argtypes = [_POINTER] * 3 + [_NUMBER] * 4
     return loaded
+
+
+def _address(array: np.ndarray) -> int:
+    try:
+        # Several times faster than `array.ctypes`, where it applies.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return array.ctypes.data
 
 
 def _job(program: Program, encoding: Encoding) -> int:
@@ -100,7 +108,7 @@ def run(program: Program, encoding: Encoding, rows: np.ndarray) -> tuple[np.ndar
     rows = np.ascontiguousarray(rows) if encoding.cuts else rows
     count, sums = len(rows), len(program.bias)
     results = np.empty(count * (sums + 1), np.int32)
-    threads = thread_count() if count > 128 else 1
-    if engine.lgn_run(_job(program, encoding), rows.ctypes.data, count, *rows.strides, results.ctypes.data, threads):
+    threads, addresses = thread_count() if count > 128 else 1, [_address(rows), _address(results)]
+    if engine.lgn_run(_job(program, encoding), *addresses, count, *rows.strides, threads):
         raise MemoryError(f"there is not enough memory for the {program.slots:,} wires of this circuit")
     return results[count:].reshape(count, sums), results[:count]

@@ -9,7 +9,7 @@ from .build import library
 
 
 def checksum(tensor: Tensor) -> int:
-    values, native = tensor.detach().cpu().contiguous().view(-1), library("cpu")
-    if native is None or values.itemsize % 4:
-        return zlib.crc32(values.view(torch.uint8).numpy().data)
-    return native.checksum.default(values.view(torch.int32))
+    values, native = tensor.cpu(), library("cpu")
+    if native is None or values.nbytes % 4:
+        return zlib.crc32(values.detach().reshape(-1).view(torch.uint8).numpy().data)
+    return native.checksum.default(values.contiguous())

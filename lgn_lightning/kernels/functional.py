@@ -89,7 +89,8 @@ def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
 
 def stack(x: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int, scale: float) -> Tensor:
     """Layers, then `group_sum`. Bool input needs sampled layers, and then only bits are kept for the backward pass."""
-    if x.dtype in (torch.bool, *_FUSED_TYPES) and all(_is_fused(one.logits, one.logits) for one, _, _ in layers):
+    are_float32 = all(choice.logits.dtype == torch.float32 for choice, _, _ in layers)
+    if x.dtype in (torch.bool, *_FUSED_TYPES) and are_float32 and has_kernels(x.device):
         tensors = [tensor for choice, wires, _ in layers for tensor in (wires, *choice)]
         return autograd.Layers.apply(x, tuple(factor for _, _, factor in layers), (groups, scale), *tensors)
     x = x.to(layers[0][0].logits.dtype) if x.dtype == torch.bool else x

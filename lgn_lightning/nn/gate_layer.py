@@ -104,7 +104,9 @@ class GateLayer(Choices):
 
     def choice(self) -> functional.Choice:
         """What picks the gates of one training pass. Under the gumbel sampler, each call draws new noise."""
-        weight, table = _widened(self.weight), _widened(self.table)
+        weight, table = self.weight, self.table
+        if weight.itemsize < 4:
+            weight, table = weight.float(), table.float()
         if self.sampler == "softmax":
             return functional.Choice(weight, table, self.frozen)
         # Drawn from torch's generator, so that manual_seed, activation checkpoints and CUDA graphs govern the noise.

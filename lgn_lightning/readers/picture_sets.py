@@ -4,6 +4,7 @@ import hashlib
 import io
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from ..circuit.encodings import ImageEncoding
 from ..common.text import listing
 from .frames import column_indices
 from .pictures import deep_values, is_hidden, opened, pictures_in, read_picture
-from .sources import by_split, cache_folder, is_hub_id, load_splits, local_path, split_of
+from .sources import by_split, cache_folder, data_files, is_hub_id, load_splits, local_path, split_of
 
 _LARGEST_KEPT_SIDE, _DEFAULT_SIDE, _SAMPLED = 64, 32, 256
 
@@ -95,10 +96,27 @@ def find_pictures(source: Any, target: str | None, image_column: str | None, sub
         ) or (any(folder.glob("*.zip")) and not pictures_in(folder))
         if not is_data_set:
             return _from_folders(_unwrapped(folder))
+    if zipped := _from_archives(source, subset):
+        return zipped
     splits = {
         name: _from_dataset(split, name, target, image_column) for name, split in load_splits(source, subset).items()
     }
     return {name: pictures for name, pictures in splits.items() if pictures}
+
+
+def _from_archives(source: Any, subset: str | None) -> dict[str, Pictures] | None:
+    """Archives of class folders, unpacked. `datasets` takes the archive's own folder for the class."""
+    found = data_files(source, subset, lambda reader, urls: reader == "imagefolder" and all(map(_is_zip, urls)))
+    roots = [root for paths in found.paths.values() for root in paths] if found else []
+    if not found or any(any(root.rglob("metadata.*")) for root in roots):
+        return None
+    if len(roots) == 1:
+        return _from_folders(_unwrapped(roots[0]))
+    return {split: _from_class_folders(*map(_unwrapped, paths)) for split, paths in found.paths.items()}
+
+
+def _is_zip(url: str) -> bool:
+    return url.lower().endswith(".zip")
 
 
 def _folders(folder: Path) -> list[Path]:
@@ -130,8 +148,9 @@ def _unwrapped(folder: Path) -> Path:
     return _unwrapped(children[0]) if len(children) == 1 and _folders(children[0]) else folder
 
 
-def _from_class_folders(folder: Path) -> Pictures:
-    labelled = [(path, child.name) for child in _folders(folder) for path in pictures_in(child)]
+def _from_class_folders(folder: Path, *others: Path) -> Pictures:
+    classes = [child for one in (folder, *others) for child in _folders(one)]
+    labelled = [(path, child.name) for child in classes for path in pictures_in(child)]
     if not labelled:
         raise ValueError(f"{folder} holds no images in class folders, such as {folder / 'cat' / '1.png'}")
     paths = [path for path, _ in labelled]
@@ -154,9 +173,20 @@ def _column(dataset: Any, wanted: str | None, kind: type, option: str) -> str:
     return candidates[0]
 
 
+def _content(path: str, archives: dict[str, zipfile.ZipFile]) -> bytes:
+    """`datasets` names a picture inside an archive as `zip://inside::archive`. Each archive is fetched once."""
+    from datasets import DownloadManager
+
+    inside, is_zipped, outside = path.rpartition("::")
+    if not is_zipped:
+        return Path(DownloadManager().download(path) if "://" in path else path).read_bytes()
+    if outside not in archives:
+        archives[outside] = zipfile.ZipFile(DownloadManager().download(outside))
+    return archives[outside].read(inside.removeprefix("zip://"))
+
+
 def _from_dataset(dataset: Any, split: str, target: str | None, image_column: str | None) -> Pictures | None:
     import datasets
-    from datasets.utils.file_utils import xopen
 
     images = _column(dataset, image_column, datasets.Image, "image_column")
     target = _column(dataset, target, datasets.ClassLabel, "target")
@@ -169,14 +199,13 @@ def _from_dataset(dataset: Any, split: str, target: str | None, image_column: st
         raise ValueError(f"row {unlabelled[0]} of the {split} split has a label that is missing or out of range")
 
     def read(positions: Sequence[int]) -> Iterator[tuple[Any, str]]:
+        archives: dict[str, zipfile.ZipFile] = {}
         for start in range(0, len(positions), _SAMPLED):
             rows = positions[start : start + _SAMPLED]
             for row, cell in zip(rows, table[rows][images].to_pylist(), strict=True):
                 content, path = (cell["bytes"], cell["path"]) if cell else (None, None)
                 if path and not content:
-                    # It may lie inside an archive, which only `datasets` can open.
-                    with xopen(path, "rb") as file:
-                        content = file.read()
+                    content = _content(path, archives)
                 yield io.BytesIO(content or b""), path or f"in row {row} of the {split} split"
 
     return Pictures(

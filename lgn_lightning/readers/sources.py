@@ -6,12 +6,12 @@ import shutil
 import sys
 import tempfile
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 _SPLITS = {
     "train": "train|training",
@@ -19,6 +19,13 @@ _SPLITS = {
     "test": "test|testing|holdout|eval|evaluation",
 }
 _SECONDS_TO_WAIT = 60
+
+
+class Unpacked(NamedTuple):
+    paths: dict[str, list[Path]]
+    """By split: files, and a folder for each archive."""
+    features: Any
+    """Those that the data set's card declares."""
 
 
 def split_of(name: str) -> str | None:
@@ -31,6 +38,7 @@ def split_of(name: str) -> str | None:
 
 def by_split(named: dict[str, Any], source: Any) -> dict[str, Any]:
     """Those whose names stand for a split, by that split. A lone one is "train"."""
+    named = {str(name): split for name, split in named.items()}
     if len(named) == 1:
         return {"train": next(iter(named.values()))}
     splits = {split: named[split] for split in _SPLITS if split in named}
@@ -144,20 +152,15 @@ def load_splits(source: Any, subset: str | None = None) -> dict[str, Any]:
         return by_split(datasets.load_dataset(_dataset_name(source), subset), source)
 
 
-def text_files(source: Any, subset: str | None) -> tuple[dict[str, list[Path]], Any] | None:
-    """If a Hub data set is CSV or JSON files: those of each split, and the features that its card declares.
-
-    They go through our reader, as local ones do. That of `datasets` has other rules.
-    """
+def data_files(source: Any, subset: str | None, wanted: Callable[[str, list[str]], bool]) -> Unpacked | None:
+    """A data set's own files, if they are `wanted`, going by the name of the `datasets` reader and by their URLs."""
     import datasets
 
     with _without_download_counts():
         builder: Any = datasets.load_dataset_builder(_dataset_name(source), subset)
-    if builder.name not in ("csv", "json"):
+    splits = by_split(builder.config.data_files, source)
+    if not wanted(builder.name, [str(url) for urls in splits.values() for url in urls]):
         return None
     manager = datasets.DownloadManager(download_config=datasets.DownloadConfig(extract_on_the_fly=False))
-    files = {
-        split: [Path(path) for path in manager.iter_files(manager.download_and_extract(list(urls)))]
-        for split, urls in by_split(builder.config.data_files, source).items()
-    }
-    return files, builder.info.features
+    paths = {split: [*map(Path, manager.extract(manager.download(list(urls))))] for split, urls in splits.items()}
+    return Unpacked(paths, builder.info.features)

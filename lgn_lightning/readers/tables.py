@@ -19,7 +19,7 @@ from . import typed_tables
 from .cells import Cells
 from .frames import is_text, select_columns, to_arrow
 from .header import HeaderFinder, Start
-from .sources import is_hub_id, load_splits, local_path, text_files
+from .sources import data_files, is_hub_id, load_splits, local_path
 from .text_tables import TextTable, open_bytes
 
 CHUNK_ROWS, _CHUNK_BYTES = 2**16, 2**27
@@ -229,7 +229,13 @@ def table_splits(source: Any, subset: str | None) -> dict[str, Any]:
     """A Hub data set's splits, or any other source as "train"."""
     if not is_hub_id(source):
         return {"train": source}
-    if (found := text_files(source, subset)) is None:
+    # Text goes through our reader, as a local file does. That of `datasets` has other rules.
+    if (found := data_files(source, subset, lambda reader, _: reader in ("csv", "json"))) is None:
         return load_splits(source, subset)
-    files, features = found
-    return {split: Files(f"{source} ({split})", paths, _class_names(features)) for split, paths in files.items()}
+    names = _class_names(found.features)
+    return {split: Files(f"{source} ({split})", _files_in(paths), names) for split, paths in found.paths.items()}
+
+
+def _files_in(paths: list[Path]) -> list[Path]:
+    inside = (sorted(path.rglob("[!.]*")) if path.is_dir() else [path] for path in paths)
+    return [file for files in inside for file in files if file.is_file()]

@@ -95,10 +95,11 @@ Tensor route(Tensor wires, int64_t inputs) {
 
 // Changes when a value does, or when two swap places.
 int64_t checksum(Tensor values) {
-  STD_TORCH_CHECK(values.scalar_type() == ScalarType::Int && values.is_contiguous(), "view the values as int32");
+  STD_TORCH_CHECK(values.is_contiguous(), "the values must be contiguous");
+  const int64_t words = values.numel() * values.element_size() / 4;
   const uint32_t* word = static_cast<const uint32_t*>(values.data_ptr());
   std::atomic<uint64_t> total{0};
-  in_parallel(values.numel() / 2, 1, [&](int64_t begin, int64_t end) {
+  in_parallel(words / 2, 1, [&](int64_t begin, int64_t end) {
     uint64_t sum = 0;
     for (int64_t i = begin; i < end; ++i) {
       uint64_t pair;
@@ -108,7 +109,7 @@ int64_t checksum(Tensor values) {
     }
     total += sum;
   });
-  return int64_t(total.load() + (values.numel() % 2 ? word[values.numel() - 1] : 0));
+  return int64_t(total.load() + (words % 2 ? word[words - 1] : 0));
 }
 
 }  // namespace

@@ -7,9 +7,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <system_error>
-#include <thread>
-#include <vector>
+
+#include "pool.h"
 
 #if defined(__AVX512BW__)
 #include <immintrin.h>
@@ -106,7 +105,7 @@ void load_tests(const Job& job, const Rows& rows, int64_t first, int64_t samples
 // The runtime's functions are found through the namespace of their arguments.
 template <class Program>
 bool run(const Job& job, const Rows& rows, uint32_t* winners, int64_t threads) {
-  constexpr int64_t kOperandsPerThread = 400000;  // about the work that pays for starting one
+  constexpr int64_t kOperandsPerThread = 50000;  // about the work that pays for waking one
   thread_local Workspace workspace;
   const Program program = {job.runs, size_t(job.run_count), static_cast<decltype(Program::operands)>(job.operands),
                            job.bias, size_t(job.sums)};
@@ -114,7 +113,7 @@ bool run(const Job& job, const Rows& rows, uint32_t* winners, int64_t threads) {
   uint32_t* const votes = winners + rows.count;
   const int64_t blocks = (rows.count + LGN_WORD_BITS - 1) / LGN_WORD_BITS;
   const int64_t work = blocks * (job.operand_count + 16 * job.bits + 1024 * job.sums);
-  const int64_t workers = std::clamp<int64_t>(std::min(blocks, 2 * work / kOperandsPerThread), 1, threads);
+  const int64_t workers = std::clamp<int64_t>(std::min(blocks, work / kOperandsPerThread), 1, threads);
   void* const memory = workspace.reserve(job.slots * (rows.count == 1 ? 1 : workers * LGN_WORD_BYTES));
   if (!memory) return false;
 
@@ -139,13 +138,7 @@ bool run(const Job& job, const Rows& rows, uint32_t* winners, int64_t threads) {
       lgn_run_block(&program, slots, samples, votes + first * job.sums, winners + first);
     }
   };
-  std::vector<std::thread> helpers;
-  try {
-    for (int64_t worker = 1; worker < workers; ++worker) helpers.emplace_back(work_on_blocks, worker);
-  } catch (const std::system_error&) {  // the threads that did start take all the blocks
-  }
-  work_on_blocks(0);
-  for (std::thread& helper : helpers) helper.join();
+  Pool::share(workers, work_on_blocks);
   workspace.trim();
   return true;
 }
@@ -154,8 +147,8 @@ bool run(const Job& job, const Rows& rows, uint32_t* winners, int64_t threads) {
 
 // `results` gets the winners [count], then the votes [count][sums]. Returns 1 if there is no memory.
 extern "C" __attribute__((visibility("default"))) int lgn_run(const void* described, const uint8_t* bytes,
-                                                              int64_t count, int64_t row_stride, int64_t feature_stride,
-                                                              uint32_t* results, int64_t threads) {
+                                                              uint32_t* results, int64_t count, int64_t row_stride,
+                                                              int64_t feature_stride, int64_t threads) {
   const Job& job = *static_cast<const Job*>(described);
   const Rows rows = {bytes, count, row_stride, feature_stride};
   return !(job.operand_bytes == 2 ? run<narrow::lgn_program>(job, rows, results, threads)

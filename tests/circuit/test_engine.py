@@ -1,6 +1,8 @@
 """Simplifying and running never change a vote."""
 
 import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -197,3 +199,13 @@ def test_from_module_equals_eval(device):
 def test_bad_bits_are_named(bits, message):
     with pytest.raises(ValueError, match=message):
         random_circuit(0, [3, 4], 2).votes(bits)
+
+
+def test_calls_from_several_threads_and_from_a_forked_child():
+    circuit, bits = random_circuit(0, [70, 9000, 900], 3), np.random.default_rng(0).random((3000, 70)) < 0.5
+    expected = naive_votes(circuit, bits)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(np.array_equal(votes, expected) for votes in pool.map(circuit.votes, [bits] * 40))
+    if (child := os.fork()) == 0:
+        os._exit(not np.array_equal(circuit.votes(bits), expected))
+    assert os.waitpid(child, 0)[1] == 0

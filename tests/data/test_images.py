@@ -206,11 +206,16 @@ def test_deep_pictures_keep_their_contrast_in_fit_and_predict(dark, light, dtype
     )
 
 
-def test_zipped_pictures_on_the_hub(hub, tmp_path):
+@pytest.mark.parametrize("with_metadata", [False, True])
+def test_zipped_pictures_on_the_hub(with_metadata, hub, tmp_path):
     draw(tmp_path / "train")
+    local = loaded(tmp_path / "train")
+    if with_metadata:
+        rows = [f"{path.parent.name}/{path.name},{path.parent.name}\n" for path in tmp_path.rglob("*.png")]
+        (tmp_path / "train" / "metadata.csv").write_text("".join(["file_name,label\n", *rows]))
     hub.repos["owner/zipped"] = Repo(private=False)
     archive = shutil.make_archive(tmp_path / "train", "zip", tmp_path / "train")
     hub.repos["owner/zipped"].commit({"train.zip": (tmp_path / archive).read_bytes()})
-    data, local = loaded("owner/zipped"), loaded(tmp_path / "train")
+    data = loaded("owner/zipped")
     assert data.classes == ["dark", "light"]
     assert sorted(data.files["train"].rows.tolist()) == sorted(local.files["train"].rows.tolist())
