@@ -129,7 +129,8 @@ def test_a_librarys_error_is_one_message(lgn, tmp_path):
 
 
 def test_a_console_of_ascii_gets_escapes(table_run):
-    code = f"from lgn_lightning.cli import main; assert not main(['explain', {str(table_run / 'model')!r}, {str(table_run / 'people.csv')!r}])"
+    words = ["explain", str(table_run / "model"), str(table_run / "people.csv")]
+    code = f"from lgn_lightning.cli import main; assert not main({words})"
     assert r"\u2192" in python(code, PYTHONIOENCODING="ascii").stdout
 
 

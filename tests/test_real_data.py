@@ -62,7 +62,7 @@ def test_adult_with_the_defaults(real_data, lgn, tmp_path):
 
 @pytest.mark.parametrize(
     ("experiment", "bits", "test_rows"),
-    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 0, 15_060), ("breast-cancer", 0, 70)],
+    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 122, 15_060), ("breast-cancer", 41, 70)],
 )
 def test_the_papers_tables_have_their_sizes(experiment, bits, test_rows, real_data, lgn, tmp_path):
     lgn("fit", *Run(experiment, "product", 0).arguments(real_data), "--trainer.max_steps", 5, "--out", tmp_path)

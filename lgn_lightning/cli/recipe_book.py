@@ -1,6 +1,7 @@
 """The recipes that ship with the package, and users' own YAML files."""
 
 import difflib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +22,15 @@ def summary(path: Path) -> str:
 
 
 def _find(name: str, beside: Path | None) -> Path:
-    shipped = recipe_paths()
+    shipped, asked = recipe_paths(), name
     local = (beside or Path()) / Path(name).expanduser()
     if name not in shipped and local.is_file():
         return local
+    name = name if name in shipped else unicodedata.normalize("NFKC", name).strip().lower()
     if name not in shipped:
         close = difflib.get_close_matches(name, shipped, 1)
         guess = f" Did you mean {close[0]}?" if close else ""
-        raise FileNotFoundError(f"there is no recipe or file {name}.{guess} `lgn recipes` lists the recipes.")
+        raise FileNotFoundError(f"there is no recipe or file {asked}.{guess} `lgn recipes` lists the recipes.")
     return shipped[name]
 
 
@@ -48,7 +50,7 @@ def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
     try:
         own = yaml.safe_load(path.read_bytes())
     except yaml.YAMLError as error:
-        raise ValueError(f"{name} is not valid YAML: {error}") from error
+        raise ValueError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(own, dict):
         raise ValueError(f"{name} must hold settings, such as `model:` and `data:`")
     # A key with nothing after it, as when its lines are commented out, says nothing.

@@ -1,5 +1,6 @@
 """`lgn fit`, `lgn validate` and `lgn test`, on LightningCLI."""
 
+import inspect
 import json
 import pickle
 import re
@@ -80,6 +81,9 @@ class Command(LightningCLI):
             "model_type": settings.get("model_type", "logic"),
         }
         own_data = "class_path" in settings.get("data", {})
+        options = [inspect.signature(kind).parameters.keys() for kind in (TableDataModule, ImageDataModule)]
+        if "data_type" not in settings and (for_tables := settings.get("data", {}).keys() & options[0] - options[1]):
+            raise ValueError(f"data.{min(for_tables)} is for tables: add `extends: table` to the config")
         super().__init__(
             _MODEL_TYPES[one_of("model_type", self._types["model_type"], _MODEL_TYPES)],
             LogicDataModule if own_data else _DATA_TYPES[one_of("data_type", self._types["data_type"], _DATA_TYPES)],

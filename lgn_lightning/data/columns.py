@@ -39,6 +39,7 @@ class ColumnFitter:
     categorical: Sequence[str]
     thresholds: Mapping[str, Sequence[Any]]
     keep: Sequence[str]
+    min_count: int | None
     rows: int
     """Of the whole table."""
     has_header: bool
@@ -152,6 +153,7 @@ class ColumnFitter:
         fewest = int(np.clip(len(text) // 20, *_FEWEST_ROWS_OF_A_VALUE))
         if 2 * len(counts) > counts.total() > _FEW_VALUES / 2:
             fewest = max(_FEWEST_ROWS_OF_A_VALUE[1], len(text) // 100)
+        fewest = self.min_count or fewest
         common = {value: count for value, count in counts.most_common(self.max_categories) if count >= fewest}
         if is_kept and not common:
             common = dict(counts.most_common(self.max_categories))

@@ -57,6 +57,8 @@ class TableDataModule(LogicDataModule):
         encoding: Of a text file, such as utf-8, utf-16 or latin-1.
         sheet: Of a workbook, if several have the target column.
         keep: Columns to learn from, though they look like ids.
+        min_count: The fewest rows of a category that gets a bit, and whose name is saved. By default 5, or in a small
+            table as few as 2.
     """
 
     def __init__(
@@ -83,6 +85,7 @@ class TableDataModule(LogicDataModule):
         encoding: str = "utf-8",
         sheet: str | None = None,
         keep: list[str] | None = None,
+        min_count: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -97,6 +100,7 @@ class TableDataModule(LogicDataModule):
             "categorical": categorical or [],
             "thresholds": thresholds or {},
             "keep": keep or [],
+            "min_count": min_count and whole_number("min_count", min_count),
         }
         self.hub_id = path if is_hub_id(path) else None
 

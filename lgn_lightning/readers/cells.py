@@ -149,6 +149,7 @@ class Cells:
         """Undoes a spreadsheet's number formats, apart from the decimal mark."""
         text = self._text_among_numbers(column)
         if _any(text, r"[^0-9.,eE+\-]"):
+            text = pc.utf8_normalize(text, "NFKC") if _any(text, "[０-９]") else text
             for pattern, replacement in [
                 ("−", "-"),
                 (r"^\((.*\d.*)\)$", r"-\1"),

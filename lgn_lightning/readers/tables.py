@@ -23,6 +23,7 @@ from .sources import data_files, is_hub_id, load_splits, local_path
 from .text_tables import TextTable, open_bytes
 
 CHUNK_ROWS, _CHUNK_BYTES = 2**16, 2**27
+_JSON = r'\ufeff?\s*(\[\s*)?\{\s*"'
 
 
 @dataclass
@@ -81,7 +82,7 @@ class TableSource:
 
     Attributes:
         cells: Reads its columns.
-        skipped: The numbers of the empty rows between others, which are left out.
+        skipped: The numbers of the rows that are left out: empty ones between others, and totals.
     """
 
     def __init__(
@@ -161,7 +162,9 @@ class TableSource:
         elif first.startswith(b"PK\3\4"):
             table, self._start = typed_tables.read_workbook(path, self._finder, stated.sheet)
             yield from self._rows_with_values([(table, self._start.rows + 1 + np.arange(len(table)))], self._start)
-        elif re.match(r'\s*(\[\s*)?\{\s*"', first.decode(stated.encoding, "ignore").lstrip("\ufeff")):
+        elif re.search(r"\.(jsonl?|ndjson)(\.gz)?$", self.name, re.I) or re.match(
+            _JSON, first.decode(stated.encoding, "ignore")
+        ):
             yield from _counted(typed_tables.json_chunks(path, stated.encoding, CHUNK_ROWS))
         else:
             text = TextTable(path, stated.encoding, stated.separator, self._finder)
@@ -172,7 +175,7 @@ class TableSource:
             yield from self._rows_with_values(_joined(text), text.start)
 
     def _rows_with_values(self, chunks: Iterable[Numbered], start: Start) -> Iterator[Numbered]:
-        """Without empty rows and repeats of the header. In a lone column, an empty row before others is a gap."""
+        """Without empty rows, totals and repeated headers. In a lone column, an empty row before others is a gap."""
         last, repeated = start.rows, [cell.strip() for cell in start.header or ()]
         for chunk, numbers in chunks:
             dropped = _rows_like(chunk, [""] * chunk.num_columns)
@@ -184,6 +187,9 @@ class TableSource:
             if len(dropped):
                 kept = np.delete(np.arange(len(chunk)), dropped)
                 chunk, numbers = chunk.take(kept), numbers[kept]
+            if len(chunk) > 1 and _ends_in_total(chunk):
+                self.skipped.append(int(numbers[-1]))
+                chunk, numbers = chunk[:-1], numbers[:-1]
             if len(numbers) and numbers[-1] - last > len(numbers):
                 self.skipped += np.setdiff1d(np.arange(last + 1, numbers[-1]), numbers).tolist()
             last = numbers[-1] if len(numbers) else last
@@ -209,6 +215,14 @@ def _joined(chunks: Iterable[Numbered]) -> Iterator[Numbered]:
         numbers.append(own)
     if tables:
         yield pa.concat_tables(tables), np.concatenate(numbers)
+
+
+def _ends_in_total(chunk: pa.Table) -> bool:
+    """Whether the last row starts with a word for a total, which no other row has there."""
+    first = next(((column, cell) for column in chunk.columns if (cell := column[-1].as_py()) not in (None, "")), None)
+    if not first or not re.fullmatch(r"\s*(grand )?(totals?|sum):?\s*", str(first[1]), re.I):
+        return False
+    return pc.sum(pc.equal(*first)).as_py() == 1
 
 
 def _rows_like(chunk: pa.Table, cells: Sequence[str]) -> np.ndarray:

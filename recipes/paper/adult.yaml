@@ -4,6 +4,7 @@ data:
   drop_incomplete: true
   ignore: [fnlwgt, education-num]
   one_hot: true
+  min_count: 1
   # The papers do not give their bins.
   bins: 5
 model: {depth: 5, width: 256, tau: 10, lr: 0.2}

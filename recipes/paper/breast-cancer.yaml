@@ -9,6 +9,7 @@ data:
   columns: [class, age, menopause, tumor-size, inv-nodes, node-caps, deg-malig, breast, breast-quad, irradiat]
   target: class
   categorical: [deg-malig]
+  min_count: 1
   drop_incomplete: true
   test_fraction: 0.2527
   val_fraction: 0
