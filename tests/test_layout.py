@@ -19,6 +19,7 @@ ORDER = [
     "hub",
     "kernels",
     "nn",
+    "refit",
     "data",
     "callbacks",
     "models",

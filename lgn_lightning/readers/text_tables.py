@@ -2,6 +2,8 @@
 
 import csv
 import io
+import threading
+import weakref
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -100,6 +102,9 @@ class TextTable:
             delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_odd_row
         )
         converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        dropped = threading.Event()
+        weakref.finalize(on_odd_row, dropped.set)
+        del on_odd_row
         last = self._lines_before
         try:
             with open_bytes(self._path) as stream:
@@ -117,6 +122,10 @@ class TextTable:
                 f"its rows differ in length: line {odd[0].number} has {odd[0].actual_columns} cells, not {len(names)}: "
                 f"{odd[0].text[:100]!r}"
             ) from None
+        finally:
+            # Arrow drops the handler on a thread of its own, which aborts the process if Python has begun to exit.
+            del parsing
+            dropped.wait(1)
 
     def _check_quotes(self, batch: pa.RecordBatch, numbers: np.ndarray) -> None:
         """A quote that opens a cell by mistake swallows the rows up to the next one."""

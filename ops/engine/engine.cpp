@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "pool.h"
+#include "../pool.h"
 
 #if defined(__AVX512BW__)
 #include <immintrin.h>

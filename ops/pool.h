@@ -1,4 +1,4 @@
-// Helper threads for the engine. They outlive a call, since starting one takes as long as a thousand samples, and
+// Helper threads for the plain libraries. They outlive a call, since starting one takes as long as a thousand samples, and
 // unlike OpenMP's they survive a fork.
 #pragma once
 
