@@ -20,7 +20,7 @@ DATA_FLAG := $(if $(LGN_DATA),--data $(LGN_DATA))
 
 .venv-bench/.ready: pyproject.toml
 	$(BENCH_PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet '$(TORCH)' --editable . rich
+	.venv-bench/bin/python -m pip install --quiet '$(TORCH)' --editable . rich lightgbm
 	.venv-bench/bin/python -m pip install --quiet --no-deps torchlogix==0.2.2
 	touch $@
 
@@ -44,6 +44,7 @@ bench: .venv-bench/.ready
 	.venv-bench/bin/python -m benchmarks.training
 	.venv-bench/bin/python -m benchmarks.layers
 	.venv-bench/bin/python -m benchmarks.inference $(DATA_FLAG)
+	$(if $(LGN_DATA),.venv-bench/bin/python -m benchmarks.refitting $(DATA_FLAG))
 
 papers: .venv/.ready
 	$(BIN)/python -m benchmarks.papers $(DATA_FLAG)

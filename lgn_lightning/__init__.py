@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .nn import LogicConv2d as LogicConv2d
     from .nn import LogicLayer as LogicLayer
     from .nn import LogicSequential as LogicSequential
+    from .nn import LookupLayer as LookupLayer
     from .nn import OrPool2d as OrPool2d
     from .nn import parameter_groups as parameter_groups
     from .nn import register_layer as register_layer
@@ -28,6 +29,7 @@ _HOMES = {
     "LogicConv2d": "nn",
     "LogicGateClassifier": "models",
     "LogicLayer": "nn",
+    "LookupLayer": "nn",
     "LogicSequential": "nn",
     "OrPool2d": "nn",
     "load_circuit": "hub",

@@ -1,3 +1,5 @@
 # Your own images: add --data.path FOLDER_OR_HUB_ID
 data_type: images
-model: {init: gaussian}
+methods:
+  gradient:
+    model: {init: gaussian}

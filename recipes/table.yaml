@@ -1,2 +1,5 @@
 # Your own table: add --data.path FILE --data.target COLUMN
 data_type: table
+methods:
+  refit:
+    data: {binning: mixed}

@@ -18,7 +18,7 @@ BITS = all_inputs(8)
 
 
 @register_layer
-class Majority(nn.Module):
+class TwoOfThree(nn.Module):
     def __init__(self, in_features, out_features):
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
@@ -50,11 +50,11 @@ def fitted(model, folder):
 
 
 def test_a_registered_layer_trains_saves_loads_and_exports(tmp_path):
-    layers = [{"type": kind, "out_features": 60} for kind in ("LogicLayer", "Majority", "Negated")]
+    layers = [{"type": kind, "out_features": 60} for kind in ("LogicLayer", "TwoOfThree", "Negated")]
     model = fitted(LogicClassifier(layers=layers), tmp_path)
     assert model.report["test"]["accuracy"] > 0.9
     loaded = LogicClassifier.from_pretrained(tmp_path)
-    assert [type(layer) for layer in loaded.network[1:]] == [LogicLayer, Majority, Negated, GroupSum]
+    assert [type(layer) for layer in loaded.network[1:]] == [LogicLayer, TwoOfThree, Negated, GroupSum]
     votes = (model(torch.tensor(BITS)) * model.network[-1].tau).round().int().tolist()
     assert loaded.predict_votes(BITS).tolist() == CompiledC(load_circuit(tmp_path)).run(BITS)[0].tolist() == votes
     code = f"""

@@ -6,6 +6,7 @@ from .freeze import Freeze, Rewire
 from .gate_statistics import LogGates
 from .progress import StepProgress
 from .publish import LogArtifact, PushToHub
+from .refit import Refit
 from .resumable import Resumable
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "LogArtifact",
     "LogGates",
     "PushToHub",
+    "Refit",
     "Resumable",
     "Rewire",
     "StepProgress",

@@ -46,8 +46,9 @@ class BestWeights:
 
     def consider(self, score: float, step: int, module: LightningModule) -> None:
         """A tie goes to the later step."""
-        score = float(f"{score:.6g}")  # a logged score has been through float32
-        if not math.isnan(score) and (not self.kept or self._sign() * (score - self.kept["score"]) >= 0):
+        best = self.kept.get("score", score)
+        # A logged score has been through float32.
+        if self._sign() * (score - best) > 0 or math.isclose(score, best, rel_tol=1e-6):
             self.kept = {"score": score, "step": step, "weights": copy_of_weights(module)}
 
 

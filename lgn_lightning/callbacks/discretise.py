@@ -3,6 +3,7 @@
 import os
 import time
 import warnings
+from abc import ABC, abstractmethod
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,23 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from ..circuit import Circuit
 from ..common.text import listing
+from ..data import LogicDataModule
 from ..hub import SavedModel, save_model
 from ..hub.save import check_destination
-from ..nn import gate_layers
 from ..nn.choices import thaw
 from ..nn.lowering import lower
 from . import outcome
 from .best import BestWeights, Mode, copy_of_weights
 from .machine import describe_machine
 from .outcome import SelfScoring
+
+
+class Improver(Callback, ABC):
+    """A last step, which `Discretise` takes on its copy of one of our models."""
+
+    @abstractmethod
+    def better_of(self, trained: Any, data: LogicDataModule) -> tuple[Any, dict[str, Any]]:
+        """The model to keep, and what its report says of the step."""
 
 
 class Discretise(Callback):
@@ -65,8 +74,7 @@ class Discretise(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
             return
-        own = f"val/{pl_module.monitor}" if isinstance(pl_module, SelfScoring) else None
-        self._best, self._seconds_before, self._has_begun = BestWeights(self.monitor or own, self.mode), 0.0, False
+        self._best, self._seconds_before, self._has_begun = BestWeights(self.monitor, self.mode), 0.0, False
         if self.folder and trainer.is_global_zero:
             # Found out now, not after the training.
             check_destination(self.folder, keeps_earlier=True)
@@ -78,6 +86,8 @@ class Discretise(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._started = time.perf_counter()
+        if isinstance(pl_module, SelfScoring) and pl_module.monitor and not self.monitor:
+            self._best.monitor = f"val/{pl_module.monitor}"
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         if not (self._has_begun or isinstance(pl_module, SelfScoring)):
@@ -88,7 +98,8 @@ class Discretise(Callback):
         self._has_begun = True
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+        picks_its_own = isinstance(pl_module, SelfScoring) and not self._best.monitor
+        if trainer.state.fn == "fit" and not (trainer.sanity_checking or picks_its_own):
             self._consider_logged(trainer, pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -113,10 +124,11 @@ class Discretise(Callback):
             outcome.held_out_batches(trainer),
         )
         if isinstance(pl_module, SelfScoring):
-            saved = self._score_copy(pl_module, trainer.global_step, batches)
+            saved = self._score_copy(pl_module, trainer, batches)
         else:
             saved, batches = self._trace(pl_module, data), {}
-        steps = {"steps": trainer.global_step, "best_step": self._best.kept.get("step", trainer.global_step)}
+        kept = self._best.kept.get("step", getattr(pl_module, "kept_step", None))
+        steps = {"steps": trainer.global_step, "best_step": trainer.global_step if kept is None else kept}
         machine = describe_machine(trainer.strategy.root_device)
         self.report["training"] = {**steps, "seconds": round(seconds, 1), "machine": machine}
         self.report |= outcome.provenance(trainer, pl_module)
@@ -134,17 +146,26 @@ class Discretise(Callback):
                 # Not even a fault of ours may cost the trained model.
                 self.earlier = save_model(saved, self.folder, keep_earlier=True)
 
-    def _score_copy(self, module: Any, step: int, batches: dict[str, Any]) -> SavedModel | None:
-        self.model = model = module.snapshot().eval()
+    def _score_copy(self, module: Any, trainer: Any, batches: dict[str, Any]) -> SavedModel | None:
+        model = module.snapshot().eval()
         # The steps since the last validation get their chance too.
         name = str(self._best.monitor).removeprefix("val/")
-        if "validation" in batches and name in (scores := model.score_batches(batches["validation"])):
-            self._best.consider(scores[name], step, module)
+        if (
+            self._best.monitor
+            and "validation" in batches
+            and name in (scores := model.score_batches(batches["validation"]))
+        ):
+            self._best.consider(scores[name], trainer.global_step, module)
         if self._best.kept:
             model.load_state_dict(self._best.kept["weights"])
         thaw(model)
-        self.report = model.report = {split: model.score_batches(one) for split, one in batches.items()}
-        return model.to_saved() if gate_layers(model) else None
+        improved = {}
+        for step in trainer.callbacks:
+            if isinstance(step, Improver):
+                model, improved[type(step).__name__.lower()] = step.better_of(model, trainer.datamodule)
+        self.model = model
+        self.report = model.report = {split: model.score_batches(one) for split, one in batches.items()} | improved
+        return model.to_saved() if any(hasattr(part, "to_stages") for part in model.modules()) else None
 
     def _trace(self, module: LightningModule, data: Any) -> SavedModel:
         kept = self._best.kept

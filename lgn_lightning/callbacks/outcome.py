@@ -32,11 +32,13 @@ class SelfScoring(ABC):
     """A module that tells `Discretise` more than any LightningModule can: its scores, and how to rebuild it."""
 
     report: dict[str, Any]
+    kept_step: int | None = None
+    """Where it has gone back to earlier weights by itself, their step."""
 
     @property
     @abstractmethod
-    def monitor(self) -> str:
-        """The name of the score that picks the best weights."""
+    def monitor(self) -> str | None:
+        """The name of the score that picks the best weights, or None if its fit ends with the best."""
 
     @abstractmethod
     def snapshot(self) -> Self:

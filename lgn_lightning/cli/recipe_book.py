@@ -9,7 +9,7 @@ import yaml
 
 from ..common.resources import RECIPES
 
-_SECTIONS = ("model", "data", "trainer", "baseline", "extends", "data_type", "model_type")
+_SECTIONS = ("model", "data", "trainer", "baseline", "methods", "extends", "data_type", "model_type")
 
 
 def recipe_paths() -> dict[str, Path]:
@@ -55,7 +55,7 @@ def read_recipe(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise ValueError(f"{name} must hold settings, such as `model:` and `data:`")
     # A key with nothing after it, as when its lines are commented out, says nothing.
     own = {key: value for key, value in own.items() if value is not None or key not in _SECTIONS}
-    if odd := [key for key in _SECTIONS[:4] if not isinstance(own.get(key, {}), dict)]:
+    if odd := [key for key in _SECTIONS[:5] if not isinstance(own.get(key, {}), dict)]:
         raise ValueError(f"in {name}, `{odd[0]}:` must hold settings, each on an indented line; got {own[odd[0]]!r}")
     bases = own.pop("extends", [])
     settings: dict[str, Any] = {}

@@ -28,6 +28,7 @@ class Narrator(Callback):
         shape = (
             f"{len(widths)} × {widths[0]:,}" if len(set(widths)) == 1 else ", ".join(f"{width:,}" for width in widths)
         )
+        shape = "one of lookup tables, refitted" if getattr(pl_module, "refits", False) else shape
         print(
             *data.notes,
             *data.split_notes,

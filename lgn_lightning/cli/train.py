@@ -2,15 +2,12 @@
 
 import inspect
 import json
-import pickle
-import re
 import shlex
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import torch
 from jsonargparse import ActionYesNo
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
@@ -24,7 +21,7 @@ from ..models.baseline import MLPBaseline
 from ..models.classifier import LogicClassifier
 from ..models.trainer import quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 from . import run_folder, summary
-from .recipe_book import merge, read_recipe
+from .overlays import expand_recipes, read_checkpoint
 from .wandb_logger import wandb_logger
 
 _DATA_TYPES: dict[str, Any] = {"images": ImageDataModule, "table": TableDataModule, "digits": DigitsDataModule}
@@ -41,30 +38,6 @@ def _as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list) else [given] * bool(given)
 
 
-def _expand_recipes(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """Merges every `--config`, in order, into one that goes before all other flags."""
-    words = [
-        part for word in arguments for part in (word.split("=", 1) if word.startswith(("--config=", "-c=")) else [word])
-    ]
-    settings: dict[str, Any] = {}
-    flags, remaining = [], iter(words)
-    for word in remaining:
-        if word not in ("--config", "-c"):
-            flags.append(re.sub("^--task(?=$|=)", "--data.task", word))
-            continue
-        overlay = read_recipe(next(remaining, ""))
-        if overlay.get("model_type", settings.get("model_type", "logic")) != settings.get("model_type", "logic"):
-            settings.pop("model", None)
-        settings = merge(settings, overlay)
-        if overlay.get("model_type") == "mlp" and "max_steps" in settings.get("baseline", {}):
-            settings = merge(settings, {"trainer": {"max_steps": settings["baseline"].pop("max_steps")}})
-    # A recipe describes its baseline, for the overlay that asks for one.
-    baseline = settings.pop("baseline", {})
-    if settings.get("model_type") == "mlp":
-        settings["model"] = merge(baseline, settings.get("model", {}))
-    return flags, settings
-
-
 class Command(LightningCLI):
     """Parses a command line, and builds the model, the data and the Trainer."""
 
@@ -73,7 +46,7 @@ class Command(LightningCLI):
 
     def __init__(self, verb: str, arguments: list[str]) -> None:
         self.verb = verb
-        flags, settings = _expand_recipes(arguments)
+        flags, settings = expand_recipes(arguments, verb == "fit")
         if not settings and not {"-h", "--help"} & set(flags):
             raise ValueError(f"lgn {verb} needs --config, with a YAML file or a recipe. `lgn recipes` lists them.")
         self._types = {
@@ -147,7 +120,9 @@ class Command(LightningCLI):
             unseen = {"callbacks": [], "logger": False, "enable_progress_bar": False}
             return Trainer(**under_any_scheduler(settings | unseen))
         root = Path(settings["default_root_dir"] or self.out).expanduser()
-        settings = with_length(under_any_scheduler(settings, root), self.datamodule)
+        settings = with_length(
+            under_any_scheduler(settings, root), self.datamodule, getattr(self.model, "refits", False)
+        )
         callbacks = self._with_our_callbacks(_as_list(settings["callbacks"]), settings)
         loggers = [CSVLogger(self.out, "logs")] if settings["logger"] in (None, True) else _as_list(settings["logger"])
         if self.config["wandb"]:
@@ -206,13 +181,8 @@ class Command(LightningCLI):
             sys.modules["wandb"].finish()
 
     def _read_checkpoint(self, path: Path) -> dict[str, Any]:
-        if not path.is_file():
-            raise FileNotFoundError(f"there is no checkpoint {path}")
-        try:
-            checkpoint = torch.load(path, "cpu", weights_only=True, mmap=True)
-            saved = checkpoint["seed"]
-        except (RuntimeError, OSError, KeyError, pickle.UnpicklingError) as error:
-            raise ValueError(f"{path} is damaged, or is not a checkpoint of lgn-lightning") from error
+        checkpoint = read_checkpoint(path)
+        saved = checkpoint["seed"]
         if self.verb == "fit" and saved != self.config["seed_everything"]:
             raise ValueError(f"the checkpoint's run has the seed {saved}; resume with --seed_everything {saved}")
         return checkpoint

@@ -15,7 +15,7 @@ from .seen import row_hashes
 Batch = tuple[Tensor, Tensor]
 Transform = Callable[[Tensor, np.random.Generator], Tensor]
 
-_CHUNK_BYTES, _MOST_BATCHES_PER_CHUNK = 2**22, 64
+_CHUNK_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -95,12 +95,13 @@ class TrainingBatches:
     transform: Transform | None = None
     rank: int = 0
     processes: int = 1
+    most_per_chunk: int = 64
 
     def __post_init__(self) -> None:
         self._served = 0
         self._step = self.batch_size * self.processes
         batch_bytes = self.batch_size * self.split.rows[0].nbytes
-        self._per_chunk = min(max(_CHUNK_BYTES // batch_bytes, 1), _MOST_BATCHES_PER_CHUNK)
+        self._per_chunk = min(max(_CHUNK_BYTES // batch_bytes, 1), self.most_per_chunk)
         self._chunk: tuple[int, list[Batch]] = (-1, [])
         self._pass: tuple[int, np.ndarray] = (-1, np.empty(0))
 
@@ -123,7 +124,9 @@ class TrainingBatches:
         positions = np.concatenate([self._order(one)[places[passes == one]] for one in np.unique(passes).tolist()])
         rows, labels = self.split.take(positions)
         if self.transform:
-            rows = self.transform(rows, np.random.default_rng([self.seed, 1, number, self.rank]))
+            generator = np.random.default_rng([self.seed, 1, number, self.rank])
+            parts = [self.transform(part, generator) for part in rows.split(max(_CHUNK_BYTES // rows[0].nbytes, 1024))]
+            rows = torch.cat(parts) if len(parts) > 1 else parts[0]
         return list(zip(rows.split(self.batch_size), labels.split(self.batch_size), strict=True))
 
     def _order(self, number: int) -> np.ndarray:

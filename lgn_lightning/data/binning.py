@@ -4,10 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-Binning = Literal["labels", "quantile", "uniform"]
+Binning = Literal["labels", "quantile", "uniform", "mixed"]
 
 _CANDIDATES = 512
 _EVENNESS = 2.0  # about the gain, per class, that noise alone gives the best cut
+
+
+def default_bins(binning: Binning, columns: int) -> int:
+    """Mixed thresholds are candidates for refitting, so there are as many as it can search quickly."""
+    return int(np.clip(2048 // max(columns, 1), 8, 63)) if binning == "mixed" else 16
 
 
 def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:
@@ -22,6 +27,9 @@ def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binnin
     cuts = np.arange(len(distinct) - 1)
     if len(cuts) > count and binning == "quantile":
         cuts = _quantile_cuts(frequency, count)
+    elif len(cuts) > count and binning == "mixed":
+        cuts = _quantile_cuts(frequency, count)
+        cuts = np.union1d(cuts, _quantile_cuts(frequency * 0 + 1, count - len(cuts)))
     elif len(cuts) > count:
         if len(cuts) > _CANDIDATES:
             # By rows and by distinct values: a column that is mostly zero still gets cuts in its tail.

@@ -2,6 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -51,8 +52,10 @@ class LogicDataModule(LightningDataModule, ABC):
     Attributes:
         notes: What there is to say about the data, once it is read.
         left_out: The same about columns that are not learned from, by name.
+        served: While a model refits, the rows that it trains on, and how many all its processes take in one step.
     """
 
+    served: tuple[Split, int] | None = None
     transform: Transform | None = None
     hub_id: str | None = None
 
@@ -199,13 +202,25 @@ class LogicDataModule(LightningDataModule, ABC):
             return torch.device("cpu"), 0, 1
         return self.trainer.strategy.root_device, self.trainer.global_rank, self.trainer.world_size
 
+    def teardown(self, stage: str) -> None:
+        self.served = None
+
     def train_dataloader(self) -> TrainingBatches:
-        device, rank, processes = self._placement()
+        if self.served:
+            return self.sweep_batches(*self.served)
+        return self._shuffled(self.splits["train"].on(self._placement()[0]), self.batch_size)
+
+    def sweep_batches(self, split: Split, size: int) -> TrainingBatches:
+        """This process's share of batches of that size."""
+        return replace(self._shuffled(split, -(-size // self._placement()[2])), most_per_chunk=1)
+
+    def _shuffled(self, split: Split, batch_size: int) -> TrainingBatches:
+        _, rank, processes = self._placement()
         seed = torch.initial_seed()
         if self.trainer and processes > 1:
             # Processes that nobody seeded must still shuffle alike, or their shares would overlap.
             seed = self.trainer.strategy.broadcast(seed)
-        return TrainingBatches(self.splits["train"].on(device), self.batch_size, seed, self.transform, rank, processes)
+        return TrainingBatches(split, batch_size, seed, self.transform, rank, processes)
 
     def batches(self, name: str, rank: int = 0, processes: int = 1) -> Any:
         """A split in order, or no batches if there is no such split."""

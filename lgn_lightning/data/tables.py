@@ -21,7 +21,7 @@ from ..readers.labels import MOST_CLASSES, LabelReader
 from ..readers.sources import is_hub_id
 from ..readers.tables import TableFormat, TableSource, table_splits
 from .batches import Split
-from .binning import Binning
+from .binning import Binning, default_bins
 from .columns import ColumnFitter
 from .module import Loaded, LogicDataModule
 from .roles import looks_like_quantity
@@ -43,8 +43,9 @@ class TableDataModule(LogicDataModule):
         categorical: Columns whose numbers are codes.
         label_map: Other spellings of labels, and the class that each means.
         drop_incomplete: Leave out rows with a missing value, as the papers do.
-        bins: The most thresholds per number or date.
-        binning: Where they go: where they separate the "labels", at "quantile"s, or "uniform"ly.
+        bins: The most thresholds per number or date. By default 16, or if they are mixed, up to 63.
+        binning: Where they go: where they separate the "labels" (the default), at "quantile"s, "uniform"ly, or "mixed":
+            at quantiles of the rows and of the distinct values, which suits refitting.
         thresholds: Explicit thresholds, by column.
         one_hot: One bit per interval, in place of a thermometer code.
         max_categories: The most bits per column of categories. The commonest get them.
@@ -71,8 +72,8 @@ class TableDataModule(LogicDataModule):
         categorical: list[str] | None = None,
         label_map: dict[Any, Any] | None = None,
         drop_incomplete: bool = False,
-        bins: int = 16,
-        binning: Binning = "labels",
+        bins: int | None = None,
+        binning: Binning | None = None,
         thresholds: dict[str, list[Any]] | None = None,
         one_hot: bool = False,
         max_categories: int = 64,
@@ -93,8 +94,8 @@ class TableDataModule(LogicDataModule):
         self.ignore, self.label_map, self.drop_incomplete = ignore or [], label_map, drop_incomplete
         self.format = TableFormat(header, columns, separator, decimal, day_first, missing or (), encoding, sheet)
         self._fitting: dict[str, Any] = {
-            "bins": whole_number("bins", bins, most=MOST_LEVELS - 1),
-            "binning": one_of("binning", binning, get_args(Binning)),
+            "bins": bins if bins is None else whole_number("bins", bins, most=MOST_LEVELS - 1),
+            "binning": one_of("binning", binning or "labels", get_args(Binning)),
             "one_hot": one_hot,
             "max_categories": whole_number("max_categories", max_categories, most=MOST_LEVELS),
             "categorical": categorical or [],
@@ -209,7 +210,9 @@ class TableDataModule(LogicDataModule):
         if twice := [name for name, count in Counter(layout).items() if count > 1]:
             raise ValueError(f"{source.name} has several columns called {listing(twice)}; give them different names")
         column_indices(layout, self.ignore)
-        fitter = ColumnFitter(**self._fitting, rows=len(labels), has_header=source.writing.header)
+        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], len(layout))
+        options: dict[str, Any] = self._fitting | {"bins": bins}
+        fitter = ColumnFitter(**options, rows=len(labels), has_header=source.writing.header)
         columns = fitter.fit(
             sample.select(self._feature_indices(layout)), labels[sample[_ROW].to_numpy()], source.cells
         )
@@ -235,6 +238,8 @@ class TableDataModule(LogicDataModule):
     def encoder_settings(self) -> dict[str, Any]:
         read = [self.encoder.encoding.feature_name(index) for index in range(self.encoder.encoding.features)]
         choices = {"target": self.target, "drop_incomplete": self.drop_incomplete, **self._fitting}
+        if choices["binning"] != "mixed":
+            choices["bins"] = choices["bins"] or default_bins(choices["binning"], len(read))
         for option in ("categorical", "keep"):
             choices[option] = [name for name in choices[option] if find_column(read, name) is not None]
         choices["thresholds"] = {

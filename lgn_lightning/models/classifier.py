@@ -1,14 +1,17 @@
 """The LightningModule of a logic gate network."""
 
-from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
+from typing import Any, Literal
 
-from ..circuit import Label
-from ..common.checks import positive_number, share_of_run
+from ..callbacks.sweeps import check_sizes
+from ..circuit import Circuit, Label
+from ..common.checks import one_of, positive_number, share_of_run
 from ..data import LogicDataModule
 from ..kernels.relaxations import TNorm
+from ..nn import Encoder
 from ..nn.gate_layer import Init, Parametrisation, Sampler
+from ..nn.lowering import Lowered
 from ..nn.wiring import Wiring
 from .plan import GateSettings, NetworkPlan
 from .pretrained import Pretrained
@@ -17,6 +20,18 @@ from .tasks import ClassWeights
 
 _GATE_SETTINGS = tuple(field.name for field in fields(GateSettings))
 _UNSAVED = ("layers", "encoder", "classes", "cuda_graph")
+
+GRADIENT_SETTINGS = (
+    *("depth", "width", "layers", *_GATE_SETTINGS),
+    *("lr", "beta_lr", "schedule", "freeze", "weight_decay", "rewire", "wire_lr"),
+)
+"""The arguments that mean nothing to refitting."""
+REFIT_SETTINGS = ("nodes", "fan_in", "searches")
+
+
+def default_method(given: Collection[str]) -> str:
+    """For a user who has named these arguments, and no method."""
+    return "gradient" if set(given) & set(GRADIENT_SETTINGS) else "refit"
 
 
 class LogicClassifier(Pretrained):
@@ -51,9 +66,14 @@ class LogicClassifier(Pretrained):
         candidates: Under learned wiring, the wires that each input of a gate chooses among.
         rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.
         wire_lr: The learning rate of learned wires.
+        method: "gradient" trains layers of gates, as in the papers. "refit" searches for one voting layer of lookup
+            tables, and takes only `tau`, `class_weights` and the three below.
+        nodes: The most tables. Validation data picks the size, up to this.
+        fan_in: The inputs of each, from 2 to 6.
+        searches: The wires that each chooses again in a sweep.
     """
 
-    network_settings = ("depth", "width", "tau", *_GATE_SETTINGS)
+    network_settings = ("depth", "width", "tau", "method", "fan_in", *_GATE_SETTINGS)
 
     def __init__(
         self,
@@ -79,6 +99,10 @@ class LogicClassifier(Pretrained):
         candidates: int = 16,
         rewire: float = 0.8,
         wire_lr: float = 0.03,
+        method: Literal["gradient", "refit"] = "gradient",
+        nodes: int | None = None,
+        fan_in: int = 6,
+        searches: int = 1,
     ) -> None:
         settings = {name: value for name, value in locals().items() if name not in ("self", "__class__", *_UNSAVED)}
         super().__init__(settings, _UNSAVED, cuda_graph=cuda_graph)
@@ -87,28 +111,37 @@ class LogicClassifier(Pretrained):
             share_of_run(name, settings[name])
         for name in ("beta_lr", "wire_lr"):
             positive_number(name, settings[name], or_zero=True)
+        if one_of("method", method, ("gradient", "refit")) == "refit" and (depth or width or layers):
+            raise ValueError("refitting makes one layer of `nodes` tables: leave out `depth`, `width` and `layers`")
+        check_sizes(nodes, fan_in, searches)
         gates = GateSettings(*(settings[name] for name in _GATE_SETTINGS))
         self.plan = NetworkPlan(settings["depth"], settings["width"], settings["tau"], gates, layers, encoder, classes)
         if self.plan.encoder and self.plan.classes:
-            self.adopt(self.plan.build(self.plan.encoder, self.plan.classes), self.plan.classes)
+            self._build(self.plan.encoder, self.plan.classes)
+
+    def _build(self, encoder: Encoder, classes: Sequence[Label], *data_sizes: int) -> None:
+        if self.hparams["method"] == "refit":
+            self.adopt(self.plan.build_for_refitting(encoder, classes, self.hparams["fan_in"]), classes)
+        else:
+            self.adopt(self.plan.build(encoder, classes, *data_sizes), classes)
 
     def build(self, data: LogicDataModule) -> None:
         data.read_as(self.plan.encoder, self.plan.classes, self.seen)
-        rows = len(data.splits["train"])
-        self.adopt(
-            self.plan.build(self.plan.encoder or data.encoder, data.classes, rows, data.batch_size), data.classes
-        )
+        self._build(self.plan.encoder or data.encoder, data.classes, len(data.splits["train"]), data.batch_size)
 
     def recipe(self) -> dict[str, Any]:
+        unused = GRADIENT_SETTINGS if self.hparams["method"] == "refit" else ("method", *REFIT_SETTINGS)
+        recipe = {name: value for name, value in super().recipe().items() if name not in unused}
         if not self.plan.layers:
-            return super().recipe()
+            return recipe
         _, *layers, head = self.describe()["layers"]
-        return super().recipe() | {"layers": layers, "tau": head["tau"]}
+        return recipe | {"layers": layers, "tau": head["tau"]}
 
     def rename_classes(self, labels: Sequence[Label]) -> None:
         """Gives the classes other labels, in the same order. The model's scores still hold."""
-        before = self.to_circuit()
+        before, layers = self.lowered()
         self.adopt(self.network, labels)
-        self.to_circuit().effects = before.effects
+        renamed = Circuit(before.stages, replace(before.head, target=self.task.target), before.encoding)
+        renamed.effects, self._lowered = before.effects, (self._state(), Lowered(renamed, layers))
         if self.report.get("fingerprint") == before.fingerprint:
             self.report["fingerprint"] = self.to_circuit().fingerprint

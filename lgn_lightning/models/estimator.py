@@ -16,22 +16,24 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from ..callbacks import Discretise
 from ..data import TableDataModule
 from ..readers.frames import to_arrow
-from .classifier import LogicClassifier
+from .classifier import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, default_method
 from .trainer import quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 
 _FEWEST_ROWS_TO_VALIDATE = 4000
+_MODEL = ("method", "tau", *GRADIENT_SETTINGS, *REFIT_SETTINGS)
 
 
 class LogicGateClassifier(ClassifierMixin, BaseEstimator):
     """A logic gate network for arrays and data frames, with missing values and categories as they are.
 
     Args:
-        depth, width, tau, tnorm, sampler, init, lr, wiring, parametrisation: As in `LogicClassifier`. Sizes left out
-            follow from the data.
-        max_steps: By default, from the number of rows.
+        depth, width, tau, tnorm, sampler, init, lr, wiring, parametrisation, nodes, fan_in: As in `LogicClassifier`,
+            whose defaults hold for those left out.
+        method: By default "refit", unless one of those arguments is for "gradient" training.
+        max_steps: The most sweeps, or the gradient steps. By default, from the number of rows.
         batch_size, bins, binning, categorical: As in `TableDataModule`.
-        validation_fraction: Rows held back to pick the best weights. With 0, the last weights are taken. By default
-            a tenth, if there are enough rows for the choice to be better than chance.
+        validation_fraction: Rows that only pick the best weights. By default refitting borrows some and gives them
+            back, and gradient training takes a tenth, if that is enough for the choice to be better than chance.
         class_weight: "balanced", or a weight for each label.
         random_state: Seeds the wiring, the order of the rows and the noise.
         keep: Columns of a data frame to learn from, though they look like ids. An array's all are.
@@ -46,22 +48,26 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         depth: int | None = None,
         width: int | None = None,
         tau: float | None = None,
-        tnorm: str = "product",
-        sampler: str = "softmax",
-        init: str = "residual_ab",
-        lr: float = 0.05,
+        tnorm: str | None = None,
+        sampler: str | None = None,
+        init: str | None = None,
+        lr: float | None = None,
         max_steps: int | None = None,
         batch_size: int = 128,
-        bins: int = 16,
-        binning: str = "labels",
+        bins: int | None = None,
+        binning: str | None = None,
         categorical: list[str] | None = None,
         validation_fraction: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
-        wiring: str = "random",
-        parametrisation: str = "logits",
+        wiring: str | None = None,
+        parametrisation: str | None = None,
         keep: list[str] | None = None,
+        method: str | None = None,
+        nodes: int | None = None,
+        fan_in: int | None = None,
     ) -> None:
+        self.method, self.nodes, self.fan_in = method, nodes, fan_in
         self.depth, self.width, self.tau = depth, width, tau
         self.tnorm, self.sampler, self.init, self.lr = tnorm, sampler, init, lr
         self.wiring, self.parametrisation, self.keep = wiring, parametrisation, keep
@@ -94,9 +100,13 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         while target in self._columns:
             target += "_"
         data_options = {name: getattr(self, name) for name in ("batch_size", "bins", "binning", "categorical")}
+        given = {name: value for name, value in self.get_params().items() if name in _MODEL and value is not None}
+        refits = given.setdefault("method", default_method(given)) == "refit"
+        if refits:
+            data_options["binning"] = self.binning or "mixed"
         held_back = self.validation_fraction
         if held_back is None:
-            held_back = 0.1 if len(y) >= _FEWEST_ROWS_TO_VALIDATE else 0
+            held_back = 0.1 if len(y) >= _FEWEST_ROWS_TO_VALIDATE and not refits else 0
         numbers = [field.name for field in table.schema if pa.types.is_primitive(field.type)]
         data = TableDataModule(
             table.append_column(target, [indices]),
@@ -110,10 +120,6 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         weights = self.class_weight
         if isinstance(weights, dict):
             weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
-        model_options = {
-            name: getattr(self, name)
-            for name in ("depth", "width", "tau", "tnorm", "sampler", "init", "lr", "wiring", "parametrisation")
-        }
         exporter = Discretise()
         with torch.random.fork_rng([]), quiet_lightning():
             torch.manual_seed(check_random_state(self.random_state).randint(2**31))
@@ -123,11 +129,12 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
                     warnings.warn(
                         f"column {name!r} is left out: {why.partition(';')[0]}; `keep` keeps it", stacklevel=2
                     )
-            settings = with_length(under_any_scheduler({**trainer_defaults(), "max_steps": self.max_steps or -1}), data)
+            settings = under_any_scheduler({**trainer_defaults(), "max_steps": self.max_steps or -1})
+            settings = with_length(settings, data, refits)
             trainer = Trainer(
                 **settings, callbacks=[exporter], logger=False, enable_checkpointing=False, enable_progress_bar=False
             )
-            trainer.fit(LogicClassifier(class_weights=weights, **model_options), data)
+            trainer.fit(LogicClassifier(class_weights=weights, **given), data)
         self.model_ = exporter.model
         self.model_.rename_classes(self.classes_.tolist())
         return self

@@ -9,7 +9,8 @@ import torch
 from ..circuit import Label, Target
 from ..common.checks import positive_number, whole_number
 from ..common.memory import check_memory
-from ..nn import BitEncoder, Encoder, GroupSum, LogicLayer, LogicSequential, architecture
+from ..nn import BitEncoder, Encoder, GroupSum, LogicLayer, LogicSequential, LookupLayer, architecture
+from ..refit.growth import DEFAULT_TAU
 from . import sizing
 
 _BYTES_PER_GATE = 400  # its logits, their gradient, Adam's two moments, a copy of the best, and its wires
@@ -64,6 +65,10 @@ class NetworkPlan:
             encoder = architecture.stated_inputs(parts[0])
         self.encoder = encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)
         self.classes = None if classes is None else list(Target(classes).names)
+
+    def build_for_refitting(self, encoder: Encoder, classes: Sequence[Label], fan_in: int) -> LogicSequential:
+        top = LookupLayer(encoder.out_features, len(classes), fan_in)
+        return architecture.assemble([encoder, top, GroupSum(len(classes), self._tau or DEFAULT_TAU)])
 
     def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0, batch_size: int = 0) -> LogicSequential:
         parts, count = self.layers, len(classes)

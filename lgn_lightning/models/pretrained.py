@@ -18,11 +18,11 @@ from ..hub.format import CIRCUIT, CONFIG, FORMAT_VERSION, SEEN_ROWS, WEIGHTS, ch
 from ..nn import architecture, gate_layers
 from ..nn.choices import thaw
 from .held_out import recover_seen_rows
-from .logic import LogicModel
 from .plan import NetworkPlan
+from .refitting import Refitting
 
 
-class Pretrained(LogicModel):
+class Pretrained(Refitting):
     plan: NetworkPlan
     network_settings: tuple[str, ...]
     """The hyperparameters that shape the network."""

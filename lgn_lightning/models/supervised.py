@@ -214,7 +214,7 @@ class Supervised(LightningModule, SelfScoring):
             self.log(f"{split}/{name}", value, prog_bar=place == 0, sync_dist=True, reduce_fx="max")
 
     @property
-    def monitor(self) -> str:
+    def monitor(self) -> str | None:
         return "balanced_accuracy" if self.hparams["class_weights"] else "accuracy"
 
     @torch.no_grad()

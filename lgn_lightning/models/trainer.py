@@ -14,6 +14,7 @@ import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from ..data import LogicDataModule
+from ..refit.growth import DEFAULT_SWEEPS
 from .sizing import default_steps
 
 _MOST_VALIDATIONS, _ROWS_PER_VALIDATION = 10, 200
@@ -44,11 +45,14 @@ def under_any_scheduler(settings: dict[str, Any], root: Path | None = None) -> d
     return {**settings, "default_root_dir": root, **({"plugins": [LightningEnvironment()]} if is_alone else {})}
 
 
-def with_length(settings: dict[str, Any], data: LogicDataModule) -> dict[str, Any]:
+def with_length(settings: dict[str, Any], data: LogicDataModule, refits: bool = False) -> dict[str, Any]:
     """Fills in how long to train and how often to validate, where the settings leave that open."""
     settings = {"max_steps": -1, **settings}
     if settings["max_steps"] < 0 and settings.get("max_epochs") is None:
-        settings["max_steps"] = default_steps(len(data.splits["train"]), data.batch_size)
+        rows = len(data.splits["train"])
+        settings["max_steps"] = DEFAULT_SWEEPS if refits else default_steps(rows, data.batch_size)
+    if refits:
+        settings |= {"log_every_n_steps": 1, "val_check_interval": 1, "check_val_every_n_epoch": None}
     if "validation" not in data.splits:
         settings["limit_val_batches"] = 0
     if settings.get("check_val_every_n_epoch") is None:

@@ -6,6 +6,7 @@ from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .gate_layer import GateLayer, gate_layers, parameter_groups
 from .group_sum import GroupSum
+from .lookup import LookupLayer
 from .porting import from_torchlogix
 from .sequential import LogicSequential
 
@@ -18,6 +19,7 @@ __all__ = [
     "LogicConv2d",
     "LogicLayer",
     "LogicSequential",
+    "LookupLayer",
     "OrPool2d",
     "TableEncoder",
     "from_torchlogix",

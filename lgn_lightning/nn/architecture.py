@@ -13,12 +13,13 @@ from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .group_sum import GroupSum
+from .lookup import LookupLayer
 from .sequential import LogicSequential
 
 Layer = TypeVar("Layer", bound=type[nn.Module])
 
 MOST_LAYERS = 1024
-_OURS = (BitEncoder, ImageEncoder, TableEncoder, LogicLayer, LogicConv2d, OrPool2d, GroupSum)
+_OURS = (BitEncoder, ImageEncoder, TableEncoder, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 

@@ -104,7 +104,8 @@ class GateLayer(Choices):
 
     def choice(self) -> functional.Choice:
         """What picks the gates of one training pass. Under the gumbel sampler, each call draws new noise."""
-        weight, table = self.weight, self.table
+        weight: Tensor = self.weight
+        table = self.table
         if weight.itemsize < 4:
             weight, table = weight.float(), table.float()
         if self.sampler == "softmax":

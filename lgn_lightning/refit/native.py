@@ -51,7 +51,7 @@ def _by_place(values: np.ndarray, rows: int, dtype: type) -> np.ndarray:
 
 
 class Bits:
-    """Rows of bytes as packed bits. Bit i is 1 where the byte `tests[i, 0]` lies from `tests[i, 1]` to `tests[i, 2]`."""
+    """Rows of bytes as packed bits. Bit i is 1 where byte `tests[i, 0]` lies from `tests[i, 1]` to `tests[i, 2]`."""
 
     def __init__(self, rows: np.ndarray, tests: np.ndarray, for_search: bool = True) -> None:
         self.rows, self.features = len(rows), len(tests)
@@ -83,7 +83,7 @@ class Bits:
             _by_place(sweep.units, rows, np.float32),
             sweep.order.astype(np.int32),
         )
-        failures = []
+        failures: list[BaseException] = []
 
         def add_up(sums: Any, count: int) -> None:
             try:

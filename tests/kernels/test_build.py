@@ -52,7 +52,8 @@ def test_builds_survive_a_killed_one_and_each_other(tmp_path):
 )
 @pytest.mark.parametrize("capability", ["avx2", "default"])
 def test_parity_with_narrower_vectors(capability):
-    assert " passed" in run_parity_suite(ATEN_CPU_CAPABILITY=capability)
+    search = Path(__file__).parents[1] / "refit" / "test_search.py"
+    assert " passed" in run_parity_suite(search, ATEN_CPU_CAPABILITY=capability)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the emulator uses ucontext")

@@ -48,6 +48,7 @@ class Spoil(Callback):
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
     ours = LogicClassifier(2, 60, lr=0.1, freeze=0, encoder=8, classes=2)
     for name, module, options in [("own", Own(), {"monitor": "mistakes", "mode": "min"}), ("ours", ours, {})]:
         callbacks = [Spoil(), Discretise(f"{sys.argv[1]}/{name}", **options)]

@@ -1,0 +1,93 @@
+"""The search, in terms of a circuit's stages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ..circuit import Stage
+from ..nn import LogicSequential
+from . import native, twin
+from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
+
+_UNITS, _SHRINK, _SHARE = 8, 1, 128
+_MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
+_VALUES_AT_ONCE = 2**22
+
+
+def _reversed(tables: np.ndarray, fan_in: int) -> np.ndarray:
+    """Between a stage's order of entries and the search's."""
+    bits = np.unpackbits(tables.astype(">u8").reshape(-1, 1).view(np.uint8), axis=1, bitorder="big")
+    return np.packbits(bits, axis=1, bitorder="little").view("<u8").reshape(tables.shape) >> np.uint64(64 - 2**fan_in)
+
+
+class Search:
+    """For a network that ends in a `LookupLayer` and a `GroupSum`. It leaves the network as it is.
+
+    Args:
+        network: Its layers below the tables give the candidate bits.
+        searches: The wires that each table chooses again in a sweep.
+        add_up, rank: Where several processes each hold some of the rows.
+    """
+
+    def __init__(self, network: nn.Sequential, searches: int = 1, add_up: AddUp | None = None, rank: int = 0) -> None:
+        parts: list[Any] = list(network)
+        *below, self._layer, head = parts
+        self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features
+        self._searches, self._add_up, self._rank = searches, add_up, rank
+        encoding = below[0].encoding
+        self._hidden = LogicSequential(*below) if len(below) > 1 else None
+        tests = encoding.tests if self._hidden is None else np.arange(self._bits)[:, None] * [1, 0, 0] + [0, 1, 1]
+        # A search looks at some tiles of bits, so each tile must be a fair sample of them all.
+        self._bit_at = np.random.default_rng(0).permutation(self._bits)
+        self._tests = tests[self._bit_at]
+        self._tiles = -(-self._bits // (4 * LINE_BITS))
+
+    @property
+    def most_rows(self) -> int:
+        """Those that one sweep takes, which bounds its memory."""
+        bits = self._bits * (1 if self._hidden is None else 8)
+        return max(min(_MOST_ROWS, _MOST_BITS // bits, _MOST_SCORES // self.classes), LINE_BITS)
+
+    def nodes(self) -> Nodes:
+        """Those of the layer, or none if it is yet to be fitted."""
+        (stage,) = self._layer.to_stages()
+        if not (stage.tables.any() or stage.wires.any()):
+            return Nodes.none(self.classes, stage.fan_in)
+        wires = np.argsort(self._bit_at)[stage.wires[::-1]].reshape(stage.fan_in, self.classes, -1)
+        tables = _reversed(stage.tables, stage.fan_in).reshape(self.classes, -1)
+        return Nodes(wires.T.astype(np.int32, order="C"), tables.T.copy())
+
+    def stages(self, nodes: Nodes) -> list[Stage]:
+        wires = self._bit_at[nodes.wires.T.reshape(nodes.wires.shape[2], -1)[::-1]]
+        return [Stage(self._bits, _reversed(nodes.tables.T.ravel(), len(wires)), wires)]
+
+    @torch.no_grad()
+    def pack(self, rows: torch.Tensor, for_search: bool = True) -> Any:
+        """The candidate bits of a batch."""
+        if self._hidden is not None:
+            widest = max(getattr(layer, "out_features", 1) for layer in self._hidden)
+            parts = rows.split(max(_VALUES_AT_ONCE // widest, 64))
+            rows = torch.cat([self._hidden.eval()(part.to(self._layer.wires.device)) > 0.5 for part in parts])
+        backend = native if native.library() else twin
+        return backend.Bits(rows.flatten(1).cpu().numpy(), self._tests, for_search)
+
+    def sweep(self, nodes: Nodes, rounds: int, batch: Sequence[torch.Tensor], weights: np.ndarray, seed: int) -> Nodes:
+        """Adds rounds until there are so many, and fits the earlier ones again."""
+        bits, labels = self.pack(batch[0]), batch[1].cpu().numpy()
+        sweep = Sweep(
+            labels,
+            (weights * min(_UNITS, MOST_UNITS / weights.max()))[labels],
+            np.r_[len(nodes) : rounds, : len(nodes)],
+            seed % 2**31,
+            self.tau,
+            self._searches,
+            self._tiles,
+            _SHARE,
+            _SHRINK,
+            first_row=self._rank * len(labels),
+            add_up=self._add_up,
+        )
+        return bits.sweep(nodes, sweep)
