@@ -1,6 +1,7 @@
 """The estimator's defaults beside LightGBM's, on real tables: accuracy, and the time to fit and to predict."""
 
 import argparse
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,8 @@ from lgn_lightning import LogicGateClassifier
 from .measure import announce, markdown, seconds_per_call
 
 SEEDS, PREDICTED_ROWS = range(5), 10**6
+SHAPES = [(10**5, 10), (10**6, 10), (10**7, 10), (20_000, 50), (20_000, 500), (20_000, 5000)]
+_SCALING_TEST_ROWS = 5000
 
 
 def tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
@@ -31,8 +34,14 @@ def tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
     yield "adult", both[: len(parts[0])], both[len(parts[0]) :]
 
 
+def _tree_bytes(model: Any) -> int:
+    """Packed tightly: a byte for a split's column, a float for its threshold, two for children; a float a leaf."""
+    leaves = [tree["num_leaves"] for tree in model.booster_.dump_model()["tree_info"]]
+    return sum(7 * (count - 1) + 4 * count for count in leaves)
+
+
 def compare(train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
-    """Accuracy, seconds to fit, and seconds to predict: ours and then the peer's, for each."""
+    """Accuracy, seconds to fit and to predict, and kilobytes: ours and then the peer's, for each."""
     (x, y), (test_x, test_y) = ((rows.drop(columns="target"), rows.target) for rows in (train, test))
     kinds: dict[str, Any] = {"ours": LogicGateClassifier(), "peer": LGBMClassifier(verbose=-1)}
     fitted = {
@@ -41,8 +50,26 @@ def compare(train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
     accuracies = [100 * float(np.mean([one.score(test_x, test_y) for one in models])) for models in fitted.values()]
     fits = seconds_per_call({name: partial(clone(models[0]).fit, x, y) for name, models in fitted.items()}, 3, 0)
     many = test_x.sample(PREDICTED_ROWS, replace=True, random_state=0)
-    predictions = seconds_per_call({name: partial(models[0].predict, many) for name, models in fitted.items()}, 1, 0)
-    return [*accuracies, *fits.values(), *predictions.values()]
+    predictions = []
+    for model, *_ in fitted.values():
+        start = time.perf_counter()
+        model.predict(many)
+        predictions.append(time.perf_counter() - start)
+    sizes = fitted["ours"][0].model_.to_circuit().statistics().program_bytes, _tree_bytes(fitted["peer"][0])
+    return [*accuracies, *fits.values(), *predictions, *(size / 1000 for size in sizes)]
+
+
+def scaling(rows: int, columns: int) -> list[str]:
+    """A noisy function of five columns."""
+    generator = np.random.default_rng(0)
+    x = generator.standard_normal((rows + _SCALING_TEST_ROWS, columns))
+    y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] - abs(x[:, 4]) + generator.standard_normal(len(x)) / 2 > -0.8
+    figures = []
+    for model in (LogicGateClassifier(random_state=0), LGBMClassifier(verbose=-1)):
+        start = time.perf_counter()
+        model.fit(x[:rows], y[:rows])
+        figures += [f"{time.perf_counter() - start:.1f}", f"{100 * model.score(x[rows:], y[rows:]):.1f}"]
+    return [f"{rows:,} × {columns:,}", *figures]
 
 
 def main() -> None:
@@ -52,9 +79,12 @@ def main() -> None:
     announce()
     figures = {name: compare(train, test) for name, train, test in tables(folder)}
     totals = np.sum(list(figures.values()), 0)
-    figures["mean accuracy, total time"] = [*totals[:2] / len(figures), *totals[2:]]
-    header = ["Table", "Accuracy, %", "LightGBM", "Fit, s", "LightGBM", "Predict a million rows, s", "LightGBM"]
+    figures["Mean accuracy; sums of the rest"] = [*totals[:2] / len(figures), *totals[2:]]
+    measures = ("Accuracy, %", "Fit, s", "Predict a million rows, s", "Size, KB")
+    header = ["Table", *(title for measure in measures for title in (measure, "LightGBM"))]
     print(markdown(header, [[name, *(f"{value:.2f}" for value in row)] for name, row in figures.items()]))
+    header = ["Rows × columns", "Fit, s", "Accuracy, %", "LightGBM, s", "Its accuracy, %"]
+    print(markdown(header, [scaling(*shape) for shape in SHAPES]))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Oracles and makers that several test files share. The oracles use none of the library's tables."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -121,6 +122,17 @@ def naive_votes(circuit, bits):
     head = circuit.head
     groups = np.split(x * head.weights.astype(np.int64), np.cumsum(head.groups)[:-1], 1)
     return np.stack([group.sum(1) for group in groups], 1) + head.bias
+
+
+def votes_by_rules(text, x):
+    """Evaluates rules whose conditions have been rewritten as `x[bit]`."""
+    names, votes = {"x": x}, []
+    for name, expression in re.findall(r"(t\d+) = (.*)", text):
+        names[name] = eval(expression, names)
+    for section in text.split("Class ")[1:]:
+        gained = sum(int(count) * eval(rule, names) for count, rule in re.findall(r"\+(\d+) if (.*)", section))
+        votes.append(int(re.search(r"starts with (-?\d+)", section)[1]) + gained)
+    return votes
 
 
 def all_inputs(count):

@@ -48,6 +48,11 @@ def test_mnist_fast_and_its_c(real_data, lgn, tmp_path):
     assert (np.array(from_c, int) == frame.label).mean() == pytest.approx(report(tmp_path)["test"]["accuracy"])
 
 
+def test_mnist_refit(real_data, lgn, tmp_path):
+    lgn("fit", "--config", "mnist/refit", "--data.path", real_data / "mnist", "--out", tmp_path)
+    assert report(tmp_path)["test"]["accuracy"] >= 0.98
+
+
 @pytest.mark.filterwarnings("ignore:the first 1 line")
 def test_adult_with_the_defaults(real_data, lgn, tmp_path):
     train, test = real_data / "adult" / "adult.data", real_data / "adult" / "adult.test"

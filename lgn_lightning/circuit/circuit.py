@@ -24,6 +24,7 @@ from .program import Program
 from .schedule import compile_program
 from .stage import MOST_GATES, Stage
 from .statistics import Statistics, measure
+from .trimming import without_unread_thresholds
 
 if TYPE_CHECKING:
     from ..explain import Explanation
@@ -121,8 +122,16 @@ class Circuit:
         return compile_program(self.netlist)
 
     @cached_property
+    def trimmed(self) -> "Circuit | None":
+        """The same without its unread thresholds, if it has any. That is what the exported C holds."""
+        parts = without_unread_thresholds(self.stages, self.encoding)
+        return Circuit(parts[0], self.head, parts[1]) if parts else None
+
+    @cached_property
     def c_program(self) -> Program:
         """Those of the exported C. They are the engine's, but for convolutions, whose loops are smaller and slower."""
+        if self.trimmed:
+            return self.trimmed.program
         return compile_loops(self.stages, self.head) if looped_stages(self.stages) else self.program
 
     def statistics(self) -> Statistics:

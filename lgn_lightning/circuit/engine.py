@@ -1,6 +1,7 @@
 """Runs a program on the CPU: `ops/engine`, a plain shared library that needs no torch, or its twin."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,6 +14,7 @@ from .encodings import Encoding
 from .program import Program
 
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
+_FEW_VALUES = 512
 
 
 class _Job(ctypes.Structure):
@@ -32,6 +34,7 @@ _jobs: WeakKeyDictionary[Program, dict[int, tuple[Any, ...]]] = WeakKeyDictionar
 def library() -> Any:
     if loaded := load("engine", "the inference engine"):
         loaded.lgn_run.argtypes = [_POINTER] * 3 + [_NUMBER] * 4
+        loaded.lgn_levels.argtypes, loaded.lgn_levels.restype = loaded.lgn_run.argtypes, None
     return loaded
 
 
@@ -59,3 +62,12 @@ def run(program: Program, encoding: Encoding, rows: np.ndarray) -> tuple[np.ndar
     if engine.lgn_run(_job(program, encoding), *addresses, count, *rows.strides, threads):
         raise MemoryError(f"there is not enough memory for the {program.slots:,} wires of this circuit")
     return results[count:].reshape(count, sums), results[:count]
+
+
+def levels(values: np.ndarray, thresholds: Sequence[float], missing: int) -> np.ndarray:
+    """Uint8: for each value, the number of a column's thresholds below it, or `missing` for a NaN."""
+    if len(values) < _FEW_VALUES or (engine := library()) is None:
+        return np.where(np.isnan(values), missing, np.searchsorted(thresholds, values)).astype(np.uint8)
+    arrays = np.ascontiguousarray(values, float), np.array(thresholds, float), np.empty(len(values), np.uint8)
+    engine.lgn_levels(*(array.ctypes.data for array in arrays), len(values), len(thresholds), missing, thread_count())
+    return arrays[-1]

@@ -6,13 +6,21 @@ import numpy as np
 
 Binning = Literal["labels", "quantile", "uniform", "mixed"]
 
+DEFAULT_BINS = 16
 _CANDIDATES = 512
 _EVENNESS = 2.0  # about the gain, per class, that noise alone gives the best cut
 
 
-def default_bins(binning: Binning, columns: int) -> int:
-    """Mixed thresholds are candidates for refitting, so there are as many as it can search quickly."""
-    return int(np.clip(2048 // max(columns, 1), 8, 63)) if binning == "mixed" else 16
+def default_bins(binning: Binning, columns: int, rows: int) -> int:
+    """Mixed thresholds are candidates for refitting, so there are as many as it can search quickly.
+
+    Never one for each row of a small table, which would spell out its values.
+    """
+    return (
+        int(np.clip(2048 // max(columns, 1), 8, np.clip(rows // 8, DEFAULT_BINS, 63)))
+        if binning == "mixed"
+        else DEFAULT_BINS
+    )
 
 
 def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..readers.labels import MOST_CLASSES, LabelReader
 from ..readers.sources import is_hub_id
 from ..readers.tables import TableFormat, TableSource, table_splits
 from .batches import Split
-from .binning import Binning, default_bins
+from .binning import DEFAULT_BINS, Binning, default_bins
 from .columns import ColumnFitter
 from .module import Loaded, LogicDataModule
 from .roles import looks_like_quantity
@@ -210,7 +210,7 @@ class TableDataModule(LogicDataModule):
         if twice := [name for name, count in Counter(layout).items() if count > 1]:
             raise ValueError(f"{source.name} has several columns called {listing(twice)}; give them different names")
         column_indices(layout, self.ignore)
-        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], len(layout))
+        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], len(layout), len(sample))
         options: dict[str, Any] = self._fitting | {"bins": bins}
         fitter = ColumnFitter(**options, rows=len(labels), has_header=source.writing.header)
         columns = fitter.fit(
@@ -239,7 +239,7 @@ class TableDataModule(LogicDataModule):
         read = [self.encoder.encoding.feature_name(index) for index in range(self.encoder.encoding.features)]
         choices = {"target": self.target, "drop_incomplete": self.drop_incomplete, **self._fitting}
         if choices["binning"] != "mixed":
-            choices["bins"] = choices["bins"] or default_bins(choices["binning"], len(read))
+            choices["bins"] = choices["bins"] or DEFAULT_BINS
         for option in ("categorical", "keep"):
             choices[option] = [name for name in choices[option] if find_column(read, name) is not None]
         choices["thresholds"] = {

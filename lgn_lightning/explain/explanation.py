@@ -137,9 +137,11 @@ class Explanation:
         return rules.write(self.circuit)
 
     def plot_gates(self) -> "Figure":
+        """The share of each gate in each layer, or without any two-input gates, a few of the lookup tables."""
         from . import figures
 
-        return figures.gate_distribution(self.gate_counts())
+        counts = self.gate_counts()
+        return figures.gate_distribution(counts) if len(counts) else figures.truth_tables(self.circuit)
 
     def plot_dependence(self) -> "Figure":
         from . import figures

@@ -39,10 +39,6 @@ def _of(count: int) -> str:
 
 def gate_distribution(counts: np.ndarray) -> Figure:
     """One row of bars per layer, in a single set of axes, which draws several times faster than a grid of them."""
-    if not len(counts):
-        figure = Figure((9, 0.6), dpi=100)
-        figure.text(0.5, 0.5, "This circuit has lookup tables, and no layer of two-input gates.", ha="center")
-        return figure
     shares = 100 * counts[:MOST_PANELS] / counts[:MOST_PANELS].sum(1, keepdims=True)
     layers, pitch = len(shares), shares.max() * 1.3
     height = 0.75 * layers + 1.5
@@ -62,6 +58,30 @@ def gate_distribution(counts: np.ndarray) -> Figure:
     axes.set_title(
         f"Gates per layer{_of(len(counts))}, in percent. Orange passes one input on; grey is constant.", fontsize=10
     )
+    return figure
+
+
+def truth_tables(circuit: Circuit, most: int = 4) -> Figure:
+    """Some tables of the last stage, each as a grid whose rows and columns spell out its inputs."""
+    stage = circuit.stages[-1]
+    shown = np.unique(np.linspace(0, len(stage.tables) - 1, most).astype(int))
+    across = stage.fan_in // 2
+    figure = Figure((9, 2.9 * math.ceil(len(shown) / 2) + 0.4), dpi=100)
+    grid = figure.subplots(math.ceil(len(shown) / 2), 2, squeeze=False)
+    figure.subplots_adjust(0.05, 0.08, 0.75, 0.86, wspace=1.35, hspace=0.5)
+    for axes in grid.flat[len(shown) :]:
+        axes.remove()
+    for axes, node in zip(grid.flat, shown, strict=False):
+        entries = np.array(list(f"{int(stage.tables[node]):0{2**stage.fan_in}b}"), int).reshape(-1, 2**across)
+        axes.pcolormesh(entries[::-1], cmap="Blues", vmin=0, vmax=1.3, edgecolors=GREY, linewidth=0.3)
+        for set_ticks, inputs, order in [(axes.set_xticks, across, 1), (axes.set_yticks, stage.fan_in - across, -1)]:
+            set_ticks(np.arange(2**inputs) + 0.5, [f"{one:0{inputs}b}" for one in range(2**inputs)][::order], size=6)
+        reads_input = len(circuit.stages) == 1 and stage.window is None
+        names = [circuit.encoding.bit_name(wire) if reads_input else f"signal {wire}" for wire in stage.wires[:, node]]
+        lines = ["Rows:", *names[: stage.fan_in - across], "", "Columns:", *names[stage.fan_in - across :]]
+        axes.text(1.05, 1, "\n".join(caption(line, 36) for line in lines), transform=axes.transAxes, va="top", size=8)
+        axes.set_title(f"table {node}", fontsize=9)
+    figure.suptitle(f"{len(shown)} of {len(stage.tables):,} lookup tables. Blue is a yes.", fontsize=10)
     return figure
 
 

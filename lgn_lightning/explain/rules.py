@@ -47,8 +47,26 @@ def _cover(least: int, most: int, inputs: int) -> tuple[list[list[int]], int]:
     return either + products, (table_0 | table) | (table_1 | table) << half
 
 
-def _table_term(table: int, literals: list[int], terms: dict[int, _Term]) -> _Term:
-    products = sorted(_cover(table, table, len(literals))[0], key=len)
+def _possible_entries(literals: list[int], circuit: Circuit) -> int:
+    """As a table. An age cannot be above 60 and not above 30, so a rule need not say what would happen then."""
+    encoding, entries = circuit.encoding, np.arange(2 ** len(literals))
+    tests = {place: encoding.tests[(one >> 1) - 1] for place, one in enumerate(literals) if one >> 1 <= encoding.bits}
+    possible = np.ones(len(entries), bool)
+    for feature in {test[0] for test in tests.values()}:
+        values = np.array(encoding.levels(feature))
+        own = {place: test[1:] for place, test in tests.items() if test[0] == feature}
+        patterns = sum(
+            (((low <= values) & (values <= high)) ^ literals[place] & 1) << place for place, (low, high) in own.items()
+        )
+        possible &= np.isin(entries & sum(1 << place for place in own), patterns)
+    return sum(1 << entry for entry in entries[possible].tolist())
+
+
+def _table_term(table: int, possible: int, literals: list[int], terms: dict[int, _Term]) -> _Term:
+    impossible = (1 << 2 ** len(literals)) - 1 - possible
+    products = sorted(_cover(table & possible, table | impossible, len(literals))[0], key=len)
+    if not (products and products[0]):
+        return _Term(str(bool(products)))
     factors = ([terms[literals[factor >> 1] ^ factor & 1] for factor in product] for product in products)
     return _joined("or", *(_joined("and", *product) for product in factors))
 
@@ -59,6 +77,7 @@ def write(circuit: Circuit) -> str:
         raise ValueError(f"rules are written for up to {MOST_GATES:,} gates, and this circuit has {netlist.nodes:,}")
     literals = np.concatenate([netlist.operands.ravel(), np.unique(netlist.voters)])
     readers = np.bincount(literals >> 1, minlength=netlist.signals)
+    read = set(literals.tolist())
     terms: dict[int, _Term] = {}
     for signal in (np.flatnonzero(readers[1 : netlist.first_node]) + 1).tolist():
         name = f"[{printable(circuit.encoding.bit_name(signal - 1))}]"
@@ -69,15 +88,18 @@ def write(circuit: Circuit) -> str:
         a, b, *_ = operands = [literal for literal in operands if literal]
         if table:
             inverse = (1 << 2 ** len(operands)) - 1 - table
-            true, false = _table_term(table, operands, terms), _table_term(inverse, operands, terms)
+            possible = _possible_entries(operands, circuit)
+            true, false = (_table_term(one, possible, operands, terms) for one in (table, inverse))
         elif is_xor:
             true, false = _joined("xor", terms[a], terms[b]), _joined("xor", terms[a ^ 1], terms[b])
         else:
             true, false = _joined("and", terms[a], terms[b]), _joined("or", terms[a ^ 1], terms[b ^ 1])
         if max(len(true.text), len(false.text)) > (_LONGEST_INLINE // 2 if readers[signal] > 1 else _LONGEST_INLINE):
             name = f"t{len(definitions) + 1}"
-            definitions.append(f"  {name} = {true.text}")
-            true, false = _Term(name), _Term(f"not {name}")
+            # Where it only votes against, it is the inverse that gets the name.
+            is_inverted = 2 * signal not in read
+            definitions.append(f"  {name} = {(false if is_inverted else true).text}")
+            true, false = (_Term(name), _Term(f"not {name}"))[:: -1 if is_inverted else 1]
         terms[2 * signal], terms[2 * signal + 1] = true, false
 
     head = circuit.head

@@ -22,7 +22,7 @@ def c_files(
     """The text of the source file and of the header, by file name."""
     if word_bits is not None and word_bits not in WORD_BITS:
         raise ValueError(f"word_bits must be one of {', '.join(map(str, WORD_BITS))}; got {word_bits!r}")
-    program, encoding = circuit.c_program, circuit.encoding
+    program, encoding = circuit.c_program, (circuit.trimmed or circuit).encoding
     table = _table(encoding) if isinstance(encoding, TableEncoding) else None
     optional = {"tables.h": max(program.codes) >= Op.TABLE, "windows.h": Op.WINDOW in program.codes}
     parts = ["codes.h", "words.h", *(part for part, needed in optional.items() if needed), "circuit.h"]

@@ -140,14 +140,15 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        winners = self._votes(X).argmax(1)
+        winners = self._run(X)[1]
         return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of votes / tau. It is not calibrated."""
-        votes = self._votes(X)
+        votes = self._run(X)[0]
         return self.model_.to_circuit().probabilities(votes)
 
-    def _votes(self, X: Any) -> np.ndarray:
+    def _run(self, X: Any) -> tuple[Any, Any]:
         check_is_fitted(self)
-        return self.model_.to_circuit().predict_votes(self._table(X, reset=False))
+        circuit = self.model_.to_circuit()
+        return circuit.run(circuit.encoding.prepare(self._table(X, reset=False)))

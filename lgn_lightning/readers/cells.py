@@ -220,12 +220,21 @@ class Cells:
         A cell that is not spelled like any category may still be one: in another letter case, as an equal number or
         truth value, or as the same date.
         """
-        texts, which = distinct(self.text(column))
+        if pa.types.is_dictionary(column.type) or is_text(column):
+            # Each spelling is tidied once.
+            encoded = column.combine_chunks().dictionary_encode()
+            used = pc.unique(encoded.indices).drop_null().to_numpy()
+            texts, of_used = distinct(self.text(pa.chunked_array([encoded.dictionary.take(used)])))
+            of_code = np.full(len(encoded.dictionary) + 1, -1, np.int32)
+            of_code[used] = of_used
+            which = of_code.take(encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
+        else:
+            texts, which = distinct(self.text(column))
         found = np.array([*match_spellings(texts, known), -1])
         unseen = np.flatnonzero(found[:-1] < 0)
         if len(unseen):
             found[unseen] = self._same_dates(name, [texts[index] for index in unseen], known)
-        return found[which], which < 0
+        return found.astype(np.int16).take(which), which < 0
 
     def _same_dates(self, name: str, unseen: list[str], known: Sequence[str]) -> list[int]:
         """Where the categories or the new texts are dates, both must be."""

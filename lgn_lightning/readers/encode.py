@@ -7,6 +7,7 @@ import numpy as np
 
 from ..circuit.encodings import TableEncoding
 from ..circuit.encodings.table import UNSEEN
+from ..circuit.engine import levels
 from ..common.text import listing
 from .cells import Cells, Reading
 from .dates import looks_like_date
@@ -41,7 +42,7 @@ def encode_table(encoding: TableEncoding, raw: Any, cells: Cells | None = None, 
                 numbers[column.name] if column.kind == "number" else cells.dates(column.name, table[column.name], near)
             )
             values = _codes_as_gaps(column.name, read) if column.may_be_code else read.checked(column.name, column.kind)
-            codes[index] = np.where(np.isnan(values), column.missing, np.searchsorted(column.thresholds, values))
+            codes[index] = levels(values, column.thresholds, column.missing)
         if with_values:
             with np.errstate(over="ignore"):
                 kept[index] = values

@@ -12,7 +12,7 @@ from ..nn import LogicSequential
 from . import native, twin
 from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
 
-_UNITS, _SHRINK, _SHARE = 8, 1, 128
+_UNITS, _SHRINK, _SHARE, _OPENING = 8, 1, 128, 8
 _MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
 _VALUES_AT_ONCE = 2**22
 
@@ -87,6 +87,7 @@ class Search:
             self._tiles,
             _SHARE,
             _SHRINK,
+            _OPENING,
             first_row=self._rank * len(labels),
             add_up=self._add_up,
         )

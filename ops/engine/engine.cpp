@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "../pool.h"
+#include "levels.h"
 
 #if defined(__AVX512BW__)
 #include <immintrin.h>
@@ -153,4 +154,15 @@ extern "C" __attribute__((visibility("default"))) int lgn_run(const void* descri
   const Rows rows = {bytes, count, row_stride, feature_stride};
   return !(job.operand_bytes == 2 ? run<narrow::lgn_program>(job, rows, results, threads)
                                   : run<wide::lgn_program>(job, rows, results, threads));
+}
+
+extern "C" __attribute__((visibility("default"))) void lgn_levels(const double* values, const double* thresholds,
+                                                                  uint8_t* levels, int64_t count, int64_t size,
+                                                                  int64_t missing, int64_t threads) {
+  constexpr int64_t kPart = 1 << 15;
+  std::atomic<int64_t> next{0};
+  Pool::share(std::clamp<int64_t>(count / kPart, 1, threads), [&](int64_t) {
+    for (int64_t first; (first = next++ * kPart) < count;)
+      count_below(values + first, std::min(kPart, count - first), thresholds, size, missing, levels + first);
+  });
 }

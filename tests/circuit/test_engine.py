@@ -10,7 +10,7 @@ import torch
 from support import all_inputs, naive_votes, random_circuit, random_sliding_circuit, random_table_circuit
 
 from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicLayer
-from lgn_lightning.circuit import Head, Stage, Target, Window, twin
+from lgn_lightning.circuit import Head, Stage, Target, Window, engine, twin
 from lgn_lightning.circuit.encodings import BitEncoding, Column, ImageEncoding, TableEncoding
 from lgn_lightning.circuit.schedule import compile_program
 
@@ -209,3 +209,12 @@ def test_calls_from_several_threads_and_from_a_forked_child():
     if (child := os.fork()) == 0:
         os._exit(not np.array_equal(circuit.votes(bits), expected))
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 7, 8, 63, 64, 253])
+def test_levels_count_the_thresholds_below(size):
+    generator = np.random.default_rng(size)
+    thresholds = np.sort(generator.normal(size=size))
+    values = generator.choice([*thresholds, *generator.normal(size=99), np.nan, np.inf, -np.inf], 70_003)
+    expected = np.where(np.isnan(values), 255, (values[:, None] > thresholds).sum(1))
+    assert (engine.levels(values, tuple(thresholds), 255) == expected).all()

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import AWKWARD_NAMES, all_inputs, naive_votes, random_circuit, random_table_circuit
+from support import AWKWARD_NAMES, all_inputs, naive_votes, random_circuit, random_table_circuit, votes_by_rules
 
 from lgn_lightning import Circuit, LogicGateClassifier, load_circuit
 from lgn_lightning.circuit import Stage
@@ -75,13 +75,7 @@ def test_rules_evaluate_to_the_votes(seed):
     text = re.sub(r"\[x(\d)\]", r"x[\1]", text).replace("xor", "^")
     assert "where" in text or seed >= 4
     for x, expected in zip(all_inputs(6).tolist(), naive_votes(circuit, all_inputs(6)).tolist(), strict=True):
-        names, votes = {"x": x}, []
-        for name, expression in re.findall(r"(t\d+) = (.*)", text):
-            names[name] = eval(expression, names)
-        for section in text.split("Class ")[1:]:
-            gained = sum(int(count) * eval(rule, names) for count, rule in re.findall(r"\+(\d+) if (.*)", section))
-            votes.append(int(re.search(r"starts with (-?\d+)", section)[1]) + gained)
-        assert votes == expected
+        assert votes_by_rules(text, x) == expected
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
@@ -97,6 +91,13 @@ def test_figures_draw_awkward_names_as_text(encoding):
         # As they were given, but on one line, and with no dollar sign left for Matplotlib to take for a formula.
         assert all(name in texts for name in ['say "hi"', "*/ x /*", "two\\nlines", "Łódź 猫", r"\$x^\$", "{{7*7}}"])
     assert "two\\nlines" in explanation.rules()
+
+
+def test_a_circuit_of_tables_is_drawn_as_truth_tables():
+    circuit = Circuit([Stage(3, [0b00010111, 0b10000000], [[0, 2], [1, 1], [2, 0]])], 2)
+    majority, none = circuit.explain().plot_gates().axes
+    assert majority.collections[0].get_array()[::-1].tolist() == [[0, 0], [0, 1], [0, 1], [1, 1]]
+    assert none.texts[0].get_text().split() == ["Rows:", "x2", "x1", "Columns:", "x0"]
 
 
 def test_the_gate_chart_shows_each_layers_shares():

@@ -1,6 +1,7 @@
 """Refitting as users meet it: in a Trainer, on the command line and in the estimator."""
 
 import json
+import re
 import signal
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import INTERRUPTED, Interrupt, all_inputs, naive_votes, people, quiet_trainer, shell
+from support import INTERRUPTED, Interrupt, all_inputs, naive_votes, people, quiet_trainer, shell, votes_by_rules
 from torch.utils.data import DataLoader, TensorDataset
 
 from lgn_lightning import GroupSum, LogicClassifier, LogicGateClassifier, LookupLayer, load_circuit
@@ -50,6 +51,24 @@ def test_it_learns_saves_loads_and_exports(fan_in, tmp_path):
     images, _ = data.splits["test"].take(slice(None))
     votes = LogicClassifier.from_pretrained(tmp_path).predict_votes(images).tolist()
     assert votes == (model(images) * 8).round().tolist() == CompiledC(load_circuit(tmp_path)).run(images)[0].tolist()
+
+
+def test_the_c_and_the_rules_hold_only_what_is_read_and_can_happen():
+    frame = people(2000)
+    frame["joined"] = pd.to_datetime(frame.joined)
+    circuit = LogicGateClassifier(nodes=24, tau=2, random_state=0).fit(frame.drop(columns="label"), frame.label)
+    circuit = circuit.model_.to_circuit()
+    kept = sum(len(column.thresholds) for column in circuit.trimmed.encoding.columns)
+    assert kept == sum(">" in circuit.encoding.bit_name(bit) for bit in np.unique(circuit.stages[0].wires)) < 100
+    frame.loc[::5, "age"] = np.nan  # a gap that training never saw
+    assert (circuit.trimmed.predict_votes(frame) == circuit.predict_votes(frame)).all()
+    rows = np.vstack([circuit.encoding.prepare(frame), circuit.encoding.random_rows(500)])
+    CompiledC(circuit).verify(rows)
+
+    names = {f"[{circuit.encoding.bit_name(bit)}]": f"x[{bit}]" for bit in range(circuit.encoding.bits)}
+    text = re.sub(r"\[.*?\]", lambda found: names[found[0]], circuit.explain().rules())
+    for x, expected in zip(circuit.encoding.expand(rows[-300:]).tolist(), circuit.run(rows[-300:])[0], strict=True):
+        assert votes_by_rules(text, x) == expected.tolist()
 
 
 def test_the_twin_finds_the_same_circuit(monkeypatch):
