@@ -61,7 +61,7 @@ struct Choice {
   int terms;
   bool has_angles;  // 4 per gate, in place of 16 logits
   const float *logits, *table;
-  const int8_t* frozen;  // each gate's function, or -1 where it learns; null if all do
+  const int8_t* frozen;             // each gate's function, or -1 where it learns; null if all do
   const float *beta, *beta_factor;  // these and the seed are null under the softmax sampler
   const int64_t* seed;
 

@@ -1,5 +1,5 @@
-// Helper threads for the plain libraries. They outlive a call, since starting one takes as long as a thousand samples, and
-// unlike OpenMP's they survive a fork.
+// Helper threads for the plain libraries. They outlive a call, since starting one takes as long as a thousand samples,
+// and unlike OpenMP's they survive a fork.
 #pragma once
 
 #include <unistd.h>

@@ -7,7 +7,7 @@ import numpy as np
 Binning = Literal["labels", "quantile", "uniform", "mixed"]
 
 DEFAULT_BINS = 16
-_CANDIDATES = 512
+_CANDIDATES, _MIXED_SHARE = 512, 4
 _EVENNESS = 2.0  # about the gain, per class, that noise alone gives the best cut
 
 
@@ -35,16 +35,16 @@ def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binnin
     cuts = np.arange(len(distinct) - 1)
     if len(cuts) > count and binning == "quantile":
         cuts = _quantile_cuts(frequency, count)
-    elif len(cuts) > count and binning == "mixed":
-        cuts = _quantile_cuts(frequency, count)
-        cuts = np.union1d(cuts, _quantile_cuts(frequency * 0 + 1, count - len(cuts)))
     elif len(cuts) > count:
         if len(cuts) > _CANDIDATES:
             # By rows and by distinct values: a column that is mostly zero still gets cuts in its tail.
             cuts = np.union1d(
                 _quantile_cuts(frequency, _CANDIDATES // 2), _quantile_cuts(frequency * 0 + 1, _CANDIDATES // 2)
             )
-        cuts = cuts[_informative_cuts(np.searchsorted(distinct[cuts], values), labels, count)]
+        informed = max(count // _MIXED_SHARE, 1) if binning == "mixed" else count
+        cuts = cuts[_informative_cuts(np.searchsorted(distinct[cuts], values), labels, informed)]
+        for weights in (frequency, frequency * 0 + 1) if binning == "mixed" else ():
+            cuts = np.union1d(cuts, _quantile_cuts(weights, count - len(cuts)))
     thresholds = [_round_between(distinct[cut], distinct[cut + 1]) for cut in cuts]
     return np.unique([value for value in thresholds if np.isfinite(value)])
 

@@ -45,7 +45,7 @@ class TableDataModule(LogicDataModule):
         drop_incomplete: Leave out rows with a missing value, as the papers do.
         bins: The most thresholds per number or date. By default 16, or if they are mixed, up to 63.
         binning: Where they go: where they separate the "labels" (the default), at "quantile"s, "uniform"ly, or "mixed":
-            at quantiles of the rows and of the distinct values, which suits refitting.
+            a quarter by the labels and the rest at quantiles, which suits refitting.
         thresholds: Explicit thresholds, by column.
         one_hot: One bit per interval, in place of a thermometer code.
         max_categories: The most bits per column of categories. The commonest get them.

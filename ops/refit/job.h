@@ -27,7 +27,8 @@ struct Nodes {
 
   LGN_INLINE Words outputs(const Bits& bits, int64_t node, int64_t vector) const {
     Words read[kMostInputs];
-    for (int i = 0; i < inputs; ++i) read[i] = load<Words>(bits.feature(wires[node * inputs + i]) + vector * kVectorBytes);
+    for (int i = 0; i < inputs; ++i)
+      read[i] = load<Words>(bits.feature(wires[node * inputs + i]) + vector * kVectorBytes);
     return look_up(read, inputs, tables[node]);
   }
 };

@@ -42,7 +42,8 @@ inline void gather_columns(const uint8_t* rows, int64_t count, int64_t columns, 
   for (int64_t column = 0; column < whole; column += 8) {
     for (int64_t place = 0; place < kLineBits; place += 8) {
       uint64_t words[8];
-      for (int i = 0; i < 8; ++i) words[i] = load<uint64_t>(rows + (8 * (place % 64 + i) + place / 64) * columns + column);
+      for (int i = 0; i < 8; ++i)
+        words[i] = load<uint64_t>(rows + (8 * (place % 64 + i) + place / 64) * columns + column);
       transpose(words);
       for (int i = 0; i < 8; ++i) store(octets + (column + i) * kLineBits + place, words[i]);
     }
@@ -59,7 +60,8 @@ inline void pack(const Bits& bits, const uint8_t* rows, int64_t count, int64_t c
   for_each(bits.blocks, threads, [&](int64_t block, int64_t worker) {
     scratch[worker].resize(columns * kLineBits);
     const int64_t first = block * kLineBits;
-    gather_columns(rows + first * columns, std::min<int64_t>(count - first, kLineBits), columns, scratch[worker].data());
+    gather_columns(rows + first * columns, std::min<int64_t>(count - first, kLineBits), columns,
+                   scratch[worker].data());
     for (int64_t group = 0; group < bits.tiles * 8; ++group) {
       alignas(64) uint64_t lines[64][8] = {};
       for (int64_t feature = 64 * group; feature < std::min(64 * group + 64, features); ++feature) {
@@ -67,7 +69,8 @@ inline void pack(const Bits& bits, const uint8_t* rows, int64_t count, int64_t c
         for (int part = 0; part < kParts; ++part) {
           Bytes word = {};
           for (int bit = 0; bit < 8; ++bit) {
-            const Bytes values = load<Bytes>(&scratch[worker][test.column * kLineBits + bit * 64 + part * kVectorBytes]);
+            const Bytes values =
+                load<Bytes>(&scratch[worker][test.column * kLineBits + bit * 64 + part * kVectorBytes]);
             word |= Bytes(values - uint8_t(test.low) <= uint8_t(test.high - test.low)) & uint8_t(1 << bit);
           }
           store(lines[feature % 64] + part * kVectorBytes / 8, word);

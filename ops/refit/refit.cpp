@@ -57,7 +57,8 @@ void run_sweep(const Bits& bits, Nodes nodes, const Sweep& sweep, int64_t thread
   for (int64_t index = 0, count = slices.size(); index < count; ++index) {
     const int64_t first = bits.blocks * index / count, end = bits.blocks * (index + 1) / count;
     const int64_t room = (end - first) * kLineBits + 48;  // not a power of two apart, which would share cache sets
-    slices[index] = {first, end, room, std::unique_ptr<uint32_t[]>(new uint32_t[room * classes]), std::vector<int64_t>(classes)};
+    slices[index] = {first, end, room, std::unique_ptr<uint32_t[]>(new uint32_t[room * classes]),
+                     std::vector<int64_t>(classes)};
   }
   for_each(bits.blocks, threads, [&](int64_t block, int64_t) { score_block(bits, nodes, block, scores); });
   Prices prices(bits, sweep);
@@ -88,7 +89,8 @@ void run_sweep(const Bits& bits, Nodes nodes, const Sweep& sweep, int64_t thread
       int32_t own_wires[kMostInputs];
       uint64_t table;
       std::copy_n(wires + own * nodes.inputs, nodes.inputs, own_wires);
-      fitter.fit(bits, sweep, prices.data(), scramble(turn.seed + uint32_t(own)), is_new, nodes.inputs, own_wires, &table);
+      fitter.fit(bits, sweep, prices.data(), scramble(turn.seed + uint32_t(own)), is_new, nodes.inputs, own_wires,
+                 &table);
       std::copy_n(own_wires, nodes.inputs, wires + own * nodes.inputs);
       nodes.tables[round * classes + own] = table;
     });
@@ -108,13 +110,12 @@ void run_sweep(const Bits& bits, Nodes nodes, const Sweep& sweep, int64_t thread
   }
 
 LGN_EXPORT int lgn_pack(const Bits* bits, const uint8_t* rows, int64_t count, int64_t columns, const Test* tests,
-                        int64_t features, int64_t threads) {
-  LGN_GUARDED(pack(*bits, rows, count, columns, tests, features, threads))
-}
+                        int64_t features,
+                        int64_t threads){LGN_GUARDED(pack(*bits, rows, count, columns, tests, features, threads))}
 
-LGN_EXPORT int lgn_score(const Bits* bits, const Nodes* nodes, int32_t* scores, int64_t threads) {
-  LGN_GUARDED(for_each(bits->blocks, threads, [&](int64_t block, int64_t) { score_block(*bits, *nodes, block, scores); }))
-}
+LGN_EXPORT int lgn_score(const Bits* bits, const Nodes* nodes, int32_t* scores, int64_t threads){
+    LGN_GUARDED(for_each(bits -> blocks, threads,
+                         [&](int64_t block, int64_t) { score_block(*bits, *nodes, block, scores); }))}
 
 LGN_EXPORT int lgn_sweep(const Bits* bits, const Nodes* nodes, const Sweep* sweep, int64_t threads) {
   LGN_GUARDED(run_sweep(*bits, *nodes, *sweep, threads))

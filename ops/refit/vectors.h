@@ -64,7 +64,8 @@ LGN_INLINE U scramble(U x) {
   return x ^ (x >> 16);
 }
 
-// The entries from `first` on that the inputs below Inputs choose among. `of_two` holds the 16 functions of the first two.
+// The entries from `first` on that the inputs below Inputs choose among. `of_two` holds the 16 functions of the first
+// two.
 template <int Inputs>
 LGN_INLINE Words choose(const Words* inputs, const Words* of_two, uint64_t table, int first = 0) {
   if constexpr (Inputs == 2) {

@@ -51,7 +51,9 @@ class NodeFitter {
   static constexpr uint32_t kNegative = 1u << 31;
 
   // The cell whose other bits are those of `half`.
-  static int with_bit(int half, int slot, int bit) { return half >> slot << (slot + 1) | bit << slot | (half & ((1 << slot) - 1)); }
+  static int with_bit(int half, int slot, int bit) {
+    return half >> slot << (slot + 1) | bit << slot | (half & ((1 << slot) - 1));
+  }
 
   // Keeps a random part of the rows, if they have more units than 16-bit sums hold.
   void thin(const Sweep& sweep, uint32_t seed) {
@@ -67,7 +69,8 @@ class NodeFitter {
       if (units <= sweep.most_entries) return;
       const uint32_t bar = (sweep.most_entries * 15 / 16 << 32) / units;
       size_t kept = 0;
-      for (const Active one : active) active[kept] = one, kept += scramble(one.row() + uint32_t(sweep.first_row) + seed) < bar;
+      for (const Active one : active)
+        active[kept] = one, kept += scramble(one.row() + uint32_t(sweep.first_row) + seed) < bar;
       active.resize(kept);
     }
   }
@@ -156,7 +159,8 @@ class NodeFitter {
       for (int part = 0; part < kParts; ++part) {
         const uint32_t* entry = entries_.data() + starts_[half];
         const auto line = [&](int i) {
-          return load<Words>(tile + (entry[i] & ~kNegative) + part * kVectorBytes) ^ Words((Ints{} + int32_t(entry[i])) >> 31);
+          return load<Words>(tile + (entry[i] & ~kNegative) + part * kVectorBytes) ^
+                 Words((Ints{} + int32_t(entry[i])) >> 31);
         };
         Words planes[16] = {}, ones = {}, twos = {}, fours = {}, low[5] = {};
         for (int done = 0; done < size;) {
@@ -195,7 +199,8 @@ class NodeFitter {
   int32_t best_in_tile(const Sweep& sweep, const uint16_t* prices, int halves, int slot, uint32_t seed) const {
     const Shorts shrink = Shorts{} + int16_t(sweep.shrink);
     int16_t totals[kMostCells / 2];
-    for (int half = 0; half < halves; ++half) totals[half] = totals_[with_bit(half, slot, 0)] + totals_[with_bit(half, slot, 1)];
+    for (int half = 0; half < halves; ++half)
+      totals[half] = totals_[with_bit(half, slot, 0)] + totals_[with_bit(half, slot, 1)];
     Ints best = Ints{} - (kNoFeature << 9);
     for (int at = 0; at < kLineBits; at += 2 * kLanes) {
       Halves worth = Halves{} - uint16_t(2 * halves * sweep.shrink);
