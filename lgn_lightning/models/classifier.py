@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ..callbacks.sweeps import check_sizes
 from ..circuit import Circuit, Label
+from ..circuit.stage import MOST_FAN_IN
 from ..common.checks import one_of, positive_number, share_of_run
 from ..data import LogicDataModule
 from ..kernels.relaxations import TNorm
@@ -122,6 +123,8 @@ class LogicClassifier(Pretrained):
     def _build(self, encoder: Encoder, classes: Sequence[Label], *data_sizes: int) -> None:
         if self.hparams["method"] == "refit":
             self.adopt(self.plan.build_for_refitting(encoder, classes, self.hparams["fan_in"]), classes)
+        elif (self.hparams["nodes"], self.hparams["fan_in"], self.hparams["searches"]) != (None, MOST_FAN_IN, 1):
+            raise ValueError("`nodes`, `fan_in` and `searches` are for method='refit', not for gradient training")
         else:
             self.adopt(self.plan.build(encoder, classes, *data_sizes), classes)
 

@@ -117,6 +117,8 @@ def test_tiny_and_degenerate_tables():
 def test_what_cannot_be_refitted_is_refused():
     with pytest.raises(ValueError, match="leave out `depth`"):
         LogicClassifier(depth=2, method="refit")
+    with pytest.raises(ValueError, match="are for method='refit'"):
+        LogicClassifier(nodes=100, encoder=3, classes=2)
     with pytest.raises(ValueError, match="fan_in"):
         LogicClassifier(method="refit", fan_in=7)
     loader = DataLoader(TensorDataset(torch.zeros(4, 3), torch.zeros(4).long()))
