@@ -1,145 +1,128 @@
-"""Everything that needs a GPU, most important first. It runs from a checkout, without datasets, wandb or jsonargparse.
+"""Everything that needs a GPU, the most telling first, in ten minutes on an H100.
 
-torchlogix and difflogic are timed if they import. `--pack-mnist` runs on a machine that has `datasets`, and writes the
-one file that `--mnist` takes.
+Each part runs in a process of its own, so that one that fails or hangs costs no other. torchlogix and difflogic are
+timed if they import.
 """
 
 import argparse
-import importlib.util
-import shutil
+import os
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
-import numpy as np
 import torch
-from lightning.pytorch import Trainer
 
-from lgn_lightning import ImageEncoder, LogicClassifier
-from lgn_lightning.callbacks import Discretise
-from lgn_lightning.cli.recipe_book import read_recipe
-from lgn_lightning.data import ArrayDataModule, Augment
-from lgn_lightning.models.trainer import quiet_lightning, trainer_defaults, with_length
+from lgn_lightning import Circuit, LogicClassifier
+from lgn_lightning.data import ImageDataModule
+from lgn_lightning.kernels.paths import path_on
+from lgn_lightning.nn.graphed_step import graphs_work
 
 from . import inference, layers, training
-from .measure import announce, seconds_per_call
+from .measure import announce, markdown, seconds_per_call
 
-PARTS = ("parity", "sanitizer", "speed", "mnist")
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-k", "cuda and not emulation"]
-
-
-def parity() -> None:
-    subprocess.run(
-        [
-            *PYTEST,
-            "tests/test_gates.py",
-            "tests/kernels",
-            "tests/nn",
-            "tests/circuit/test_engine.py",
-            "tests/training/test_classifier.py",
-        ],
-        check=True,
-    )
+BATCH = 128
+PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-k", "cuda and not emulation"]
+PYTEST += ["-n", "8"] if find_spec("xdist") else []
+KERNEL_TESTS = ["tests/kernels/test_parity.py", "tests/circuit/test_engine.py"]
 
 
-def sanitizer() -> None:
-    tool = shutil.which("compute-sanitizer")
-    if tool is None:
-        print("compute-sanitizer: not found, so not run")
-        return
-    # Without torch's pool, each tensor is an allocation of its own, and an overrun cannot hide inside a block.
-    files = ["tests/kernels/test_parity.py", "tests/circuit/test_engine.py"]
-    for check in ("memcheck", "racecheck"):
-        command = [tool, "--tool", check, "--error-exitcode", "1", "--kernel-name", "kns=lgn", *PYTEST, *files]
-        subprocess.run(["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", *command], check=True)
+def build(_: str) -> None:
+    gpu = torch.device("cuda", 0)
+    announce(gpu)
+    print(f"Path: {path_on(gpu)}. Graphs work: {graphs_work(gpu)}.")
 
 
-def speed() -> None:
-    buffer = torch.empty(2**28, device="cuda")
-    bandwidth = 2 * buffer.nbytes / seconds_per_call({"": buffer.clone})[""]
-    del buffer
+def parity(_: str) -> None:
+    subprocess.run(PYTEST, check=True)
+
+
+def steps(_: str) -> None:
     for depth, width in [(6, 8000), (6, 64_000), (5, 256_000)]:
         torch.compiler.reset()
-        training.compare(depth, width, 128, "cuda", with_peer=importlib.util.find_spec("torchlogix") is not None)
-        # Per gate: five passes over 128 activations, and ten over 16 logits, seven of them Adam's.
-        floor = depth * width * 4 * (5 * 128 + 10 * 16) / bandwidth
-        print(f"Memory-traffic floor: {1e3 * floor:.3f} ms, at the {bandwidth / 1e12:.2f} TB/s of a copy")
-        if importlib.util.find_spec("difflogic_cuda"):
-            import difflogic
-
-            network = torch.nn.Sequential(
-                *training.stack(difflogic.LogicLayer, depth, width), difflogic.GroupSum(10, 10)
-            )
-            print(
-                f"difflogic: {1e3 * seconds_per_call({'': training.stepper(network, 128, 'cuda')})['']:.3g} ms a step"
-            )
-    print("Bare loop, Trainer.fit, overhead:", *training.trainer_overhead(6, 64_000, 128, "cuda", "runs/bench"))
-    training.footprints(128, "cuda", large=True)
-    if importlib.util.find_spec("torchlogix"):
-        layers.steps(128, "cuda")
+        training.compare(depth, width, BATCH, "cuda", with_peer=find_spec("torchlogix") is not None)
+    training.report_overhead([(6, 64_000)], BATCH, "cuda")
 
 
-def mnist(file: Path) -> None:
-    arrays, recipe = np.load(file), read_recipe("mnist/fast")
-    splits = [(arrays[f"{split}_images"], arrays[f"{split}_labels"]) for split in ("train", "test")]
-    settings = recipe["data"]
-    encoder, augment = ImageEncoder((28, 28), settings["thresholds"]), Augment(**settings["augment"])
-    data, exporter = (
-        ArrayDataModule(*splits[0], encoder, splits[1], augment, val_fraction=settings["val_fraction"]),
-        Discretise(),
-    )
+def _fit(recipe: str, mnist: str, folder: str) -> Circuit:
+    flags = ["--config", recipe, "--data.path", mnist, "--trainer.enable_progress_bar", "false", "--out", folder]
+    subprocess.run([sys.executable, "-m", "lgn_lightning", "fit", *flags], check=True)
+    return LogicClassifier.from_pretrained(Path(folder, "model")).to_circuit()
+
+
+def fits(mnist: str) -> None:
+    """Trains, then times inference of what it has trained."""
+    data = ImageDataModule(mnist, thresholds=1)
     data.setup()
-    with quiet_lightning():
-        options = with_length({**trainer_defaults(), **recipe["trainer"]}, data)
-        trainer = Trainer(
-            **options, callbacks=[exporter], logger=False, enable_checkpointing=False, enable_progress_bar=False
-        )
-        trainer.fit(LogicClassifier(**recipe["model"]), data)
-    print(
-        f"mnist/fast: test accuracy {exporter.model.report['test']['accuracy']:.2%}", exporter.model.report["training"]
-    )
-
-    circuit = inference.trained(64_000, ArrayDataModule(*splits[0], ImageEncoder((28, 28))), "cuda").to_circuit()
-    bits = torch.from_numpy(splits[1][0] > 127).flatten(1)
-    on_gpu = bits.cuda().repeat(100, 1)
-    if not torch.equal(circuit.votes(on_gpu).cpu(), circuit.votes(bits).repeat(100, 1)):
-        raise AssertionError("the GPU's votes differ from the CPU's")
-    seconds = seconds_per_call({"": partial(circuit.votes, on_gpu)})[""]
-    print(f"Inference at 6 × 64,000: {1e9 * seconds / len(on_gpu):.1f} ns a sample")
+    with tempfile.TemporaryDirectory() as folder:
+        circuits = {recipe: _fit(recipe, mnist, f"{folder}/{recipe}") for recipe in ("mnist/fast", "mnist/refit")}
+    circuits["6 × 64,000"] = inference.trained(64_000, data, "cuda").to_circuit()
+    images, rows = data.splits["test"].take(slice(None))[0], []
+    many = images.cuda().repeat(100, 1, 1, 1)
+    for name, circuit in circuits.items():
+        if not torch.equal(circuit.predict_votes(many).cpu(), circuit.predict_votes(images).repeat(100, 1)):
+            raise AssertionError(f"the GPU's votes for {name} differ from the CPU's")
+        calls = {str(count): partial(circuit.predict_votes, many[:count]) for count in (len(many), len(images), 1)}
+        times = (f"{1e9 * seconds / int(count):,.1f}" for count, seconds in seconds_per_call(calls).items())
+        rows.append((name, f"{circuit.statistics().gates_kept:,}", *times))
+    print(markdown(["ns a sample", "Nodes kept", "Of 1,000,000", "Of 10,000", "Alone"], rows))
 
 
-def pack_mnist(source: str, file: Path) -> None:
-    from lgn_lightning.data import ImageDataModule
+def sanitizer(_: str) -> None:
+    # Without torch's pool, each tensor is an allocation of its own, and an overrun cannot hide inside a block.
+    environment = {**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    for tool in ("memcheck", "racecheck"):
+        command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--kernel-name", "kns=lgn"]
+        subprocess.run([*command, *PYTEST, *KERNEL_TESTS], env=environment, check=True)
 
-    data = ImageDataModule(source, val_fraction=0)
-    data.setup()
-    arrays: dict[str, Any] = {
-        name: [part.numpy() for part in split.take(slice(None))] for name, split in data.splits.items()
-    }
-    np.savez_compressed(
-        file,
-        **{f"{name}_{kind}": parts[i] for name, parts in arrays.items() for i, kind in enumerate(["images", "labels"])},
-    )
+
+# Each takes MNIST's folder or Hub id, and has a limit in seconds.
+PARTS: dict[str, tuple[Callable[[str], None], int]] = {
+    "build": (build, 600),
+    "parity": (parity, 180),
+    "steps": (steps, 240),
+    "fits": (fits, 180),
+    "sanitizer": (sanitizer, 240),
+    "memory": (lambda _: training.footprints(BATCH, "cuda", large=True), 120),
+    "layers": (lambda _: layers.steps(BATCH, "cuda"), 120),
+}
+
+
+def _say(text: str, log: TextIO) -> None:
+    for file in (sys.stdout, log):
+        print(text, end="", file=file, flush=True)
+
+
+def _run_apart(part: str, log: Path) -> bool:
+    start = time.perf_counter()
+    command = ["timeout", str(PARTS[part][1]), sys.executable, "-um", __spec__.name, *sys.argv[1:], "--here", part]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    with process, log.open("a") as file:
+        for line in process.stdout or ():
+            _say(line, file)
+        _say(f"== {part} {'FAILED' if process.wait() else 'passed'} in {time.perf_counter() - start:.0f} s\n\n", file)
+    return process.returncode == 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--mnist", type=Path, default=Path("runs/mnist.npz"))
-    parser.add_argument("--pack-mnist", metavar="FOLDER_OR_HUB_ID")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--data", type=Path, help="a local data folder; by default MNIST is downloaded")
+    parser.add_argument("--log", type=Path, default=Path("runs/bench/gpu.md"), help="gets each result as it comes")
+    parser.add_argument("--here", choices=PARTS, help="run this one part in this process")
     options = parser.parse_args()
-    if options.pack_mnist:
-        options.mnist.parent.mkdir(parents=True, exist_ok=True)
-        return pack_mnist(options.pack_mnist, options.mnist)
     if not torch.cuda.is_available():
         raise SystemExit("torch sees no GPU")
-    announce(torch.device("cuda"))
-    for part in options.parts:
-        print(f"== {part}", flush=True)
-        mnist(options.mnist) if part == "mnist" else {"parity": parity, "sanitizer": sanitizer, "speed": speed}[part]()
-    return None
+    if options.here:
+        return PARTS[options.here][0](str(options.data / "mnist") if options.data else "ylecun/mnist")
+    options.log.parent.mkdir(parents=True, exist_ok=True)
+    failed = [part for part in options.parts if not _run_apart(part, options.log)]
+    raise SystemExit(f"Failed: {', '.join(failed)}" if failed else None)
 
 
 if __name__ == "__main__":

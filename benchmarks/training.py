@@ -8,17 +8,17 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import nn
 
-from lgn_lightning import GroupSum, LogicClassifier, LogicLayer, LogicSequential, parameter_groups
+from lgn_lightning import GraphedStep, GroupSum, LogicClassifier, LogicLayer, LogicSequential, parameter_groups
 from lgn_lightning.callbacks import StepProgress
 from lgn_lightning.data import ArrayDataModule
 from lgn_lightning.kernels import twin
-from lgn_lightning.models.cuda_graph import GraphedLoss
 from lgn_lightning.models.trainer import quiet_lightning
 from lgn_lightning.nn import ImageEncoder
 
@@ -76,13 +76,16 @@ def stepper(
     batches = itertools.cycle(
         zip(rows if bits else rows.float(), torch.randint(classes, (16, batch), device=device), strict=True)
     )
-    graphed = GraphedLoss(network, nn.functional.cross_entropy) if graph else None
+    graphed = GraphedStep(network, optimizer)
 
     def step() -> None:
         x, labels = next(batches)
-        optimizer.zero_grad()
         with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
-            loss = graphed(x, labels) if graphed else nn.functional.cross_entropy(network(x), labels)
+            if graph:
+                graphed(x, labels)
+                return
+            optimizer.zero_grad()
+            loss = nn.functional.cross_entropy(network(x), labels)
         loss.backward()
         optimizer.step()
 
@@ -99,6 +102,10 @@ def compare(depth: int, width: int, batch: int, device: str, with_peer: bool) ->
         }
     if gpu:
         others["our twin, compiled"] = torch.compile(Twin(depth, width))
+    if gpu and find_spec("difflogic_cuda"):
+        import difflogic
+
+        others["difflogic"] = nn.Sequential(*stack(difflogic.LogicLayer, depth, width), difflogic.GroupSum(CLASSES, TAU))
     calls = {name: stepper(network, batch, device) for name, network in others.items()}
     for tnorm, sampler in itertools.product(["product", "zadeh", "lukasiewicz"], ["softmax", "gumbel"]):
         calls[f"{tnorm}, {sampler}"] = stepper(
@@ -152,7 +159,7 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
     )
     turns = _BareLoopInTurns(
         stepper(ours(depth, width, LogicSequential), batch, device, graph=device == "cuda"),
-        stretch=100 if width < 20_000 else 20,
+        stretch=100 if width < 20_000 or device == "cuda" else 20,
     )
     with quiet_lightning():
         settings: dict[str, Any] = {
@@ -168,6 +175,11 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
         trainer.fit(LogicClassifier(depth, width, TAU, init="gaussian", lr=0.01), data)
     fit, bare = (statistics.median(values) for values in zip(*turns.pairs[1:], strict=True))
     return f"{depth} × {width:,}", f"{1e3 * bare:.3g}", f"{1e3 * fit:.3g}", f"{fit / bare - 1:+.0%}"
+
+
+def report_overhead(shapes: list[tuple[int, int]], batch: int, device: str) -> None:
+    rows = [trainer_overhead(*shape, batch, device, "runs/bench") for shape in shapes]
+    print(markdown(["Network", "Bare loop, ms", "Trainer.fit, ms", "Overhead"], rows), flush=True)
 
 
 def resident_bytes() -> int:
@@ -194,7 +206,7 @@ def footprints(batch: int, device: str, large: bool) -> None:
         # A new process each time, since a peak cannot be reset.
         with multiprocessing.get_context("forkserver").Pool(1) as pool:
             megabytes, seconds = pool.apply(footprint, (depth, width, batch, device, inputs, sampler))
-        rows.append((f"{depth} × {width:,} on {inputs:,} bits", sampler, f"{megabytes:,.0f}", f"{1e3 * seconds:.0f}"))
+        rows.append((f"{depth} × {width:,} on {inputs:,} bits", sampler, f"{megabytes:,.0f}", f"{1e3 * seconds:.3g}"))
     print(markdown(["Network", "Sampler", "Peak MB", "ms a step"], rows, 2), flush=True)
 
 
@@ -216,8 +228,7 @@ def main() -> None:
             torch.compiler.reset()
             compare(*shape, options.batch, options.device, not options.no_peer)
     if "trainer" in options.parts:
-        rows = [trainer_overhead(*shape, options.batch, options.device, "runs/bench") for shape in shapes]
-        print(markdown(["Network", "Bare loop, ms", "Trainer.fit, ms", "Overhead"], rows), flush=True)
+        report_overhead(shapes, options.batch, options.device)
     if "memory" in options.parts:
         footprints(options.batch, options.device, options.large)
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .hub import load_circuit as load_circuit
     from .models import LogicClassifier as LogicClassifier
     from .models import LogicGateClassifier as LogicGateClassifier
+    from .nn import GraphedStep as GraphedStep
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
     from .nn import LogicConv2d as LogicConv2d
@@ -23,6 +24,7 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "Circuit": "circuit",
+    "GraphedStep": "nn",
     "GroupSum": "nn",
     "ImageEncoder": "nn",
     "LogicClassifier": "models",

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <initializer_list>
+#include <vector>
 
 #include "gate_algebra.h"
 
@@ -140,18 +141,42 @@ struct Groups {
   float scale;
 };
 
-// A compiled circuit (runtime/codes.h) and the rows to run it on, for a GPU. The CPU has engine/.
+// The rest is for a GPU alone. A CPU has torch's Adam, and engine/.
+
+// A parameter, its gradient, and Adam's state of it. The step has been counted.
+struct Trained {
+  float *value, *mean, *square;
+  const float *grad, *step;
+  int64_t size;
+};
+struct Adam {
+  int device;
+  const float* rate;               // on the device, so that a graph follows a schedule
+  float mean_share, square_share;  // 1 - beta
+  float log_beta1, log_beta2, epsilon, weight_decay;
+};
+
+// A circuit as in lgn_lightning/circuit/tasks.py, and the rows to run it on.
+struct alignas(16) Test {
+  int32_t column, low, span, slot;
+};
+struct alignas(16) Task {
+  int32_t first, sum;
+  int16_t count, code, inverted, power;
+};
 struct Inference {
+  int device;
   const uint8_t* rows;
   int64_t count, columns;
-  const uint8_t* cuts;
-  int64_t cut_count;
-  const uint32_t* runs;  // in host memory
-  int64_t run_count;
+  const Test* tests;
+  int64_t test_count;
+  const Task* tasks;
+  const int32_t *starts, *host_starts;
+  int64_t depths;
   const void* operands;
   bool narrow_operands;
   const int32_t* bias;
-  int64_t classes, slots;
+  int64_t sums, slots;
   int32_t *votes, *winners;
 };
 
@@ -173,6 +198,7 @@ void conv_backward(const Tensor& like, const Conv&, const uint8_t* winners, cons
 void group_sum(const Tensor& like, const Groups&, const void* x, float* scores);
 void group_sum_backward(const Groups&, const float* grad_scores, void* grad_x);
 void pack(int device, const uint8_t* bits, int64_t wires, int64_t batch, Packed* packed);
+void adam_step(const Adam&, const std::vector<Trained>&);
 void infer(const Tensor& like, const Inference&);
 
 // These turn a run-time option into a type: visit(T{}).

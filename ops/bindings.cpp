@@ -283,23 +283,46 @@ Tensor pack_op(Tensor bits) {
   return packed;
 }
 
-#ifdef LGN_INFERS
-std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor cuts, Tensor runs, Tensor operands, Tensor bias,
-                                    int64_t slots) {
+#ifdef LGN_GPU
+float* flat(const Tensor& tensor, int64_t size, int device) {
+  STD_TORCH_CHECK(tensor.scalar_type() == ScalarType::Float && tensor.is_contiguous() && tensor.numel() == size &&
+                      device_of(tensor) == device,
+                  "a tensor of Adam's has the wrong size, type, layout or device");
+  return out<float>(tensor);
+}
+
+void adam_op(std::vector<Tensor> values, std::vector<Tensor> grads, std::vector<Tensor> means,
+             std::vector<Tensor> squares, std::vector<Tensor> steps, Tensor rate, double beta1, double beta2,
+             double epsilon, double weight_decay) {
+  const int device = device_of(rate);
+  std::vector<Trained> tensors;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int64_t size = values[i].numel();
+    tensors.push_back({flat(values[i], size, device), flat(means.at(i), size, device), flat(squares.at(i), size, device),
+                       flat(grads.at(i), size, device), flat(steps.at(i), 1, device), size});
+  }
+  adam_step({device, flat(rate, 1, device), float(1 - beta1), float(1 - beta2), float(std::log(beta1)),
+             float(std::log(beta2)), float(epsilon), float(weight_decay)},
+            tensors);
+}
+
+std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands, Tensor bias, Tensor host_starts, int64_t columns, int64_t slots) {
   const int device = device_of(rows);
   const bool narrow = operands.scalar_type() == ScalarType::UInt16;
-  STD_TORCH_CHECK(rows.size(1) * cuts.numel() <= slots, "the rows are wider than the circuit");
   Tensor votes = allocate(rows, {rows.size(0), bias.numel()}, ScalarType::Int);
   Tensor winners = allocate(rows, {rows.size(0)}, ScalarType::Int);
   const Inference job = {
-      data<uint8_t>(rows, "rows", ScalarType::Byte, {kAny, kAny}, device),
+      device,
+      data<uint8_t>(rows, "rows", ScalarType::Byte, {kAny, columns}, device),
       rows.size(0),
-      rows.size(1),
-      data<uint8_t>(cuts, "cuts", ScalarType::Byte, {kAny}, device),
-      cuts.numel(),
-      data<uint32_t>(runs, "runs", ScalarType::Int, {kAny, 2}, -1),
-      runs.size(0),
-      data<void>(operands, "operands", narrow ? ScalarType::UInt16 : ScalarType::Int, {kAny}, device),
+      columns,
+      data<Test>(tests, "tests", ScalarType::Int, {kAny, 4}, device),
+      tests.size(0),
+      data<Task>(tasks, "tasks", ScalarType::Int, {kAny, 4}, device),
+      data<int32_t>(starts, "starts", ScalarType::Int, {host_starts.numel()}, device),
+      data<int32_t>(host_starts, "host_starts", ScalarType::Int, {kAny}, -1),
+      starts.numel() - 1,
+      data<void>(operands, "operands", narrow ? ScalarType::UInt16 : ScalarType::Int, {kAny, 4}, device),
       narrow,
       data<int32_t>(bias, "bias", ScalarType::Int, {kAny}, device),
       bias.numel(),
@@ -341,8 +364,13 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def("group_sum(Tensor x, int batch, int groups, float scale) -> Tensor");
   m.def("group_sum_backward(Tensor grad, int size, float scale, bool bfloat16) -> Tensor");
   m.def("pack(Tensor bits) -> Tensor");
-#ifdef LGN_INFERS
-  m.def("infer(Tensor rows, Tensor cuts, Tensor runs, Tensor operands, Tensor bias, int slots) -> (Tensor, Tensor)");
+#ifdef LGN_GPU
+  m.def(
+      "adam(Tensor(a!)[] values, Tensor[] grads, Tensor(b!)[] means, Tensor(c!)[] squares, Tensor[] steps, Tensor rate,"
+      " float beta1, float beta2, float epsilon, float weight_decay) -> ()");
+  m.def(
+      "infer(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands, Tensor bias, Tensor host_starts,"
+      " int columns, int slots) -> (Tensor, Tensor)");
 #endif
 }
 
@@ -358,7 +386,8 @@ LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
   m.impl("group_sum", TORCH_BOX(&group_sum_op));
   m.impl("group_sum_backward", TORCH_BOX(&group_sum_backward_op));
   m.impl("pack", TORCH_BOX(&pack_op));
-#ifdef LGN_INFERS
+#ifdef LGN_GPU
+  m.impl("adam", TORCH_BOX(&adam_op));
   m.impl("infer", TORCH_BOX(&infer_op));
 #endif
 }

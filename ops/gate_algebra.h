@@ -93,6 +93,7 @@ template <class Basis>
 struct Gate {
   float c[Basis::kTerms];
 
+  Gate() = default;
   LGN_INLINE Gate(const float* coefficients, int64_t gate, int side = 0) {
     LGN_UNROLL
     for (int k = 0; k < Basis::kTerms; ++k) c[k] = coefficients[gate * Basis::kTerms + mirrored(k, side)];

@@ -3,18 +3,11 @@
 #pragma once
 
 #include "lanes.h"
+#include "scramble.h"
 
 namespace lgn {
 
 constexpr int kGates = 16, kEntries = 4;
-
-// The finaliser of MurmurHash3.
-template <class U>
-LGN_INLINE U scramble(U x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bu;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35u;
-  return x ^ (x >> 16);
-}
 
 // Standard Gumbel noise as a pure function of (seed, gate), so that the backward pass draws it again.
 template <class V>

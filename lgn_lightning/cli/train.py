@@ -19,7 +19,7 @@ from ..common.checks import one_of
 from ..data import DigitsDataModule, ImageDataModule, LogicDataModule, TableDataModule
 from ..models.baseline import MLPBaseline
 from ..models.classifier import LogicClassifier
-from ..models.trainer import quiet_lightning, trainer_defaults, under_any_scheduler, with_length
+from ..models.trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 from . import run_folder, summary
 from .overlays import expand_recipes, read_checkpoint
 from .wandb_logger import wandb_logger
@@ -115,14 +115,13 @@ class Command(LightningCLI):
             self.model.configure_optimizers = partial(self.configure_optimizers, self.model, optimizer, scheduler)
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        settings = dict(self.config_init["trainer"])
+        refits = getattr(self.model, "refits", False)
+        settings = on_best_device(dict(self.config_init["trainer"]), refits)
         if self.verb != "fit":
             unseen = {"callbacks": [], "logger": False, "enable_progress_bar": False}
             return Trainer(**under_any_scheduler(settings | unseen))
         root = Path(settings["default_root_dir"] or self.out).expanduser()
-        settings = with_length(
-            under_any_scheduler(settings, root), self.datamodule, getattr(self.model, "refits", False)
-        )
+        settings = with_length(under_any_scheduler(settings, root), self.datamodule, refits)
         callbacks = self._with_our_callbacks(_as_list(settings["callbacks"]), settings)
         loggers = [CSVLogger(self.out, "logs")] if settings["logger"] in (None, True) else _as_list(settings["logger"])
         if self.config["wandb"]:

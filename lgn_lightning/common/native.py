@@ -18,28 +18,33 @@ VECTOR_FLAGS = {
 }
 _NEEDED = {
     "cpu": "a C++ compiler (`apt install g++`, or `xcode-select --install` on macOS)",
-    "cuda": "the CUDA toolkit, whose nvcc matches `torch.version.cuda`, and a C++ compiler",
+    "cuda": "a C++ compiler, and an nvcc of torch's major CUDA version, which pip installs beside a torch for CUDA 13",
 }
+TWINS_RUN = "their plain twins run instead: the same results, many times slower"
+CAUSE_LENGTH = 2000
 _warned: set[str] = set()
 
 
 class KernelsUnavailableWarning(RuntimeWarning):
-    """Native code could not be built, so its slower twins run."""
+    """Native code could not be built or failed its check, so a slower path runs."""
 
 
 def is_wanted(device_type: str) -> bool:
     return device_type in _NEEDED and os.environ.get("LGN_KERNELS") != "0"
 
 
+def warn_once(topic: str, message: str) -> None:
+    if topic not in _warned:
+        _warned.add(topic)
+        warnings.warn(message, KernelsUnavailableWarning, stacklevel=3)
+
+
 def warn_unavailable(device_type: str, error: Exception) -> None:
-    if device_type not in _warned:
-        _warned.add(device_type)
-        warnings.warn(
-            f"The {device_type.upper()} kernels are not available, so their plain twins run instead: the same results, "
-            f"many times slower. They need {_NEEDED[device_type]}. Cause: {str(error)[-2000:]}",
-            KernelsUnavailableWarning,
-            stacklevel=3,
-        )
+    warn_once(
+        device_type,
+        f"The {device_type.upper()} kernels are not available, so {TWINS_RUN}. They need {_NEEDED[device_type]}. "
+        f"Cause: {str(error)[-CAUSE_LENGTH:]}",
+    )
 
 
 def cached_library(name: str, facts: Iterable[str], files: Iterable[Path]) -> Path:

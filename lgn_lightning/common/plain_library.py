@@ -62,7 +62,7 @@ def load(name: str, what: str) -> ctypes.CDLL | None:
         return folder / "built.so"
 
     try:
-        files = [*source.parent.iterdir(), *(OPS / "runtime").iterdir(), OPS / "pool.h"]
+        files = [*source.parent.iterdir(), *(OPS / "runtime").iterdir(), *OPS.glob("*.h")]
         cached = native.cached_library(f"lgn_{name}", flags, files)
         with _loading:
             if not cached.exists():

@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import torch
 
 from ..common import native
 from ..common.resources import OPS
+from . import toolkit
 
 _libraries: dict[str, Any] = {}
 _loading = threading.RLock()
@@ -40,7 +41,7 @@ def common_flags(device_type: str) -> list[str]:
         "-DTORCH_TARGET_VERSION=0x020b000000000000",  # the stable ABI of torch 2.11
         f"-DLGN_LIBRARY=lgn_{device_type}",
         f"-DLGN_DISPATCH_KEY={device_type.upper()}",
-        *(["-DUSE_CUDA", "-DLGN_INFERS"] if device_type == "cuda" else []),
+        *(["-DUSE_CUDA", "-DLGN_GPU"] if device_type == "cuda" else []),
     ]
 
 
@@ -57,7 +58,7 @@ def _load(device_type: str) -> Any:
         if device_type == "cpu":
             flags += native.VECTOR_FLAGS.get(torch.backends.cpu.get_cpu_capability(), [])
         headers = [*OPS.glob("*.h"), OPS / "runtime" / "codes.h", *(OPS / device_type).glob("*.*h")]
-        facts = [torch.__version__, *flags, *(_architectures() if device_type == "cuda" else [])]
+        facts = [torch.__version__, str(torch.version.cuda), *flags, *(_architectures() if device_type == "cuda" else [])]
         cached = native.cached_library(f"lgn_{device_type}", facts, [*sources(device_type), *headers])
         if cached.exists():
             torch.ops.load_library(str(cached))
@@ -80,12 +81,13 @@ def _build(device_type: str, flags: list[str], folder: Path) -> Path:
 
     if not shutil.which(compiler := os.environ.get("CXX", "c++")):
         raise FileNotFoundError(f"{compiler} was not found")
-    with _ninja_on_path():
+    with _ninja_on_path(), toolkit.in_use(folder) if device_type == "cuda" else nullcontext([]) as linker_flags:
         built = load(
             f"lgn_{device_type}",
             [str(path) for path in sources(device_type)],
             extra_cflags=flags,
             extra_cuda_cflags=common_flags(device_type),
+            extra_ldflags=linker_flags,
             build_directory=str(folder),
             is_python_module=False,
         )

@@ -11,7 +11,7 @@ from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
 from .build import common_flags, sources
 
-ARCHITECTURES = (75, 80, 86, 89, 90)
+ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ _tests: dict[tuple[int, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
 
 
 @lru_cache(maxsize=256)
-def cuts_on(cuts: tuple[int, ...], device: torch.device) -> Tensor:
+def _cuts_on(cuts: tuple[int, ...], device: torch.device) -> Tensor:
     return torch.tensor(cuts, dtype=torch.uint8, device=device)
 
 
@@ -34,5 +34,5 @@ def expand(encoding: Encoding, prepared: Tensor) -> Tensor:
         return by_feature.index_select(0, features).sub_(low).le_(span).view(torch.bool).t()
     bits = by_feature.new_empty((len(encoding.cuts), *by_feature.shape))
     # Writing bytes, not bools, keeps torch's CPU comparison on its vectorised path.
-    torch.gt(by_feature, cuts_on(encoding.cuts, prepared.device)[:, None, None], out=bits)
+    torch.gt(by_feature, _cuts_on(encoding.cuts, prepared.device)[:, None, None], out=bits)
     return bits.view(torch.bool).flatten(0, 1).t()

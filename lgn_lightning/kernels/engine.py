@@ -1,35 +1,38 @@
 """Runs a circuit on rows that lie on a GPU."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..circuit import Circuit, engine
 from ..circuit.encodings import Encoding
-from ..circuit.schedule import compile_program
+from ..circuit.tasks import compile_tasks
 from .build import library
-from .encoding import cuts_on, expand
+from .paths import path_on
 
-_BITS_PER_CHUNK = 2**28
-_programs: WeakKeyDictionary[Circuit, dict[torch.device, tuple[Tensor, Tensor, Tensor, int]]] = WeakKeyDictionary()
+# The circuit keeps its encodings alive, so their ids stay theirs.
+_placed: WeakKeyDictionary[Circuit, dict[tuple[int, torch.device], tuple[Any, ...]]] = WeakKeyDictionary()
+
+
+def _arguments(circuit: Circuit, encoding: Encoding, device: torch.device) -> tuple[Any, ...]:
+    compiled = compile_tasks(circuit.netlist)
+    column, low, high = encoding.tests[compiled.inputs].T
+    tests = np.column_stack([column, low, high - low, compiled.inputs])[column.argsort(kind="stable")]
+    arrays = tests.astype(np.int32), compiled.tasks, compiled.starts, compiled.operands, circuit.netlist.bias.astype(np.int32)
+    on_device = (torch.from_numpy(array).to(device) for array in arrays)
+    return *on_device, torch.from_numpy(compiled.starts), encoding.features, compiled.slots
 
 
 def run(circuit: Circuit, encoding: Encoding, rows: Tensor) -> tuple[Tensor, Tensor]:
     """As `circuit.engine.run`, which does the work where the device has no kernels."""
-    native, device = library(rows.device.type), rows.device
-    if native is None:
+    device = rows.device
+    if path_on(device) != "kernels":
         votes, winners = engine.run(circuit.program, encoding, rows.numpy(force=True))
         return torch.from_numpy(votes).to(device), torch.from_numpy(winners).to(device)
-    placed = _programs.setdefault(circuit, {})
-    if device not in placed:
-        program = compile_program(circuit.netlist, in_order=False)
-        runs, operands, bias = map(torch.from_numpy, (program.runs, program.operands, program.bias))
-        placed[device] = runs, operands.to(device), bias.to(device), program.slots
-    if encoding.cuts:
-        return native.infer.default(rows.contiguous(), cuts_on(encoding.cuts, device), *placed[device])
-    # A table's bits are spelled out before they enter the kernel, so it goes a part at a time.
-    parts = (expand(encoding, part).contiguous() for part in rows.split(max(512, _BITS_PER_CHUNK // encoding.bits)))
-    results = [native.infer.default(part.view(torch.uint8), cuts_on((0,), device), *placed[device]) for part in parts]
-    all_votes, all_winners = zip(*results, strict=True)
-    return torch.cat(all_votes), torch.cat(all_winners)
+    placed, key = _placed.setdefault(circuit, {}), (id(encoding), device)
+    if key not in placed:
+        placed[key] = _arguments(circuit, encoding, device)
+    return library(device.type).infer.default(rows.contiguous(), *placed[key])

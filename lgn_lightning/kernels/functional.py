@@ -1,21 +1,43 @@
 """What the layers call: the fused op where there is one, and its twin otherwise. Activations are [wires, batch]."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec
 
 import torch
 from torch import Tensor
 
 from ..circuit.geometry import Sliding
 from . import autograd, ops, twin
-from .build import library
+from .paths import path_on
 
 _FUSED_TYPES = (torch.float32, torch.bfloat16)
+_Arguments = ParamSpec("_Arguments")
 
 
-@torch.compiler.assume_constant_result
 def has_kernels(device: torch.device) -> bool:
-    return library(device.type) is not None
+    return path_on(device) == "kernels"
+
+
+def _on_cpu(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return Choice(*map(_on_cpu, value))
+    if type(value) in (list, tuple):
+        return [_on_cpu(part) for part in value]
+    return value.cpu() if isinstance(value, Tensor) else value
+
+
+def _where_it_is_right(function: Callable[_Arguments, Tensor]) -> Callable[_Arguments, Tensor]:
+    """Goes through the CPU for a device that failed its check."""
+
+    @wraps(function)
+    def call(*arguments: Any, **named: Any) -> Tensor:
+        first = arguments[0] if isinstance(arguments[0], Tensor) else arguments[0].logits
+        if first.is_cpu or path_on(first.device) != "cpu":
+            return function(*arguments, **named)
+        return function(*_on_cpu(arguments), **{name: _on_cpu(one) for name, one in named.items()}).to(first.device)
+
+    return call
 
 
 def _is_fused(x: Tensor, parameters: Tensor) -> bool:
@@ -33,11 +55,13 @@ class Choice(NamedTuple):
     seed: Tensor | None = None
 
 
+@_where_it_is_right
 def choose(choice: Choice) -> Tensor:
     """[gates, terms] coefficients: of the softmax mixture, or of one sampled gate (straight-through)."""
     return (autograd.Choose.apply if _is_fused(choice.logits, choice.logits) else twin.choose)(*choice)
 
 
+@_where_it_is_right
 def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float = 1.0) -> Tensor:
     """One layer of relaxed gates."""
     if _is_fused(x, choice.logits):
@@ -45,6 +69,7 @@ def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float = 1.0) ->
     return twin.dense(x, choose(choice), wires, grad_factor, False)
 
 
+@_where_it_is_right
 def discrete_layer(x: Tensor, coefficients: Tensor, wires: Tensor) -> Tensor:
     """One layer of pure gates, on inputs that are first rounded to bits. It has no gradient."""
     if _is_fused(x, coefficients):
@@ -52,6 +77,7 @@ def discrete_layer(x: Tensor, coefficients: Tensor, wires: Tensor) -> Tensor:
     return twin.dense(x, coefficients, wires, 1.0, True)
 
 
+@_where_it_is_right
 def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float, dtype: torch.dtype) -> Tensor:
     """[slots, batch] of this type: each slot's weighted sum of its candidate rows. Bool input is read as packed bits.
 
@@ -63,6 +89,7 @@ def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float, dtype: t
     return twin.blend(x.to(dtype), weights, candidates.view(weights.shape), least)
 
 
+@_where_it_is_right
 def conv(
     x: Tensor,
     coefficients: Tensor,
@@ -80,6 +107,7 @@ def conv(
     return autograd.Conv.apply(x.contiguous(), coefficients, wires, list(window), list(pool), grad_factor)
 
 
+@_where_it_is_right
 def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
     """[batch, groups] scaled sums, in float32 or wider."""
     if x.dtype in _FUSED_TYPES and has_kernels(x.device):
@@ -87,6 +115,7 @@ def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
     return twin.group_sum(x, groups, scale)
 
 
+@_where_it_is_right
 def stack(x: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int, scale: float) -> Tensor:
     """Layers, then `group_sum`. Bool input needs sampled layers, and then only bits are kept for the backward pass."""
     are_float32 = all(choice.logits.dtype == torch.float32 for choice, _, _ in layers)

@@ -4,17 +4,22 @@ Kernels read no other indices, so no edit of a buffer of wires can send them out
 """
 
 import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from .build import library
 from .checksum import checksum
 
+_recordings: list[list[Callable[[], bool]]] = []
+
 
 class _Plan(NamedTuple):
     state: tuple[int, ...]
-    checksum: int
+    contents: tuple[object, ...]
     lists: Tensor
 
 
@@ -27,18 +32,41 @@ class _Planner:
 
     def __call__(self, wires: Tensor, inputs: int, verify: bool = True) -> Tensor:
         """Edits through `.data` leave no trace on a tensor, so on the CPU `verify` looks at the contents too."""
-        native, known = library("cpu"), self._plans.get(id(wires))
+        lists = self._planned(wires, inputs, verify)
+        if _recordings and verify:
+            _recordings[-1].append(lambda: self._planned(wires, inputs, verify) is lists)
+        return lists
+
+    def _planned(self, wires: Tensor, inputs: int, verify: bool) -> Tensor:
+        known = self._plans.get(id(wires))
         state = (inputs, wires.data_ptr(), 0 if wires.is_inference() else wires._version)
         if known is None:
             weakref.finalize(wires, self._plans.pop, id(wires), None)
-        elif known.state == state:
-            edited = verify and wires.is_cpu and checksum(wires) != known.checksum
-            if not edited:
-                return known.lists
+        elif known.state == state and not (verify and wires.is_cpu):
+            return known.lists
         on_host = wires.cpu().contiguous()
-        lists = getattr(native, self._name)(on_host, inputs).to(wires.device)
-        self._plans[id(wires)] = _Plan(state, checksum(on_host), lists)
+        # DDP writes the same wires over them at every step.
+        contents = (inputs, wires.shape, wires.device, checksum(on_host))
+        if known and known.contents == contents:
+            lists = known.lists
+        else:
+            with torch.inference_mode(False):
+                fresh = getattr(library("cpu"), self._name)(on_host, inputs)
+                # In place where it fits, so that a CUDA graph follows the new wires.
+                fits = known and known.contents[:-1] == contents[:-1]
+                lists = known.lists.copy_(fresh) if known and fits else fresh.to(wires.device)
+        self._plans[id(wires)] = _Plan(state, contents, lists)
         return lists
 
 
 route, readers = _Planner("route"), _Planner("readers")
+
+
+@contextmanager
+def recorded_plans() -> Iterator[list[Callable[[], bool]]]:
+    """A call for each plan used meanwhile. It brings the plan up to date, and says whether that lies where it did."""
+    _recordings.append([])
+    try:
+        yield _recordings[-1]
+    finally:
+        _recordings.pop()

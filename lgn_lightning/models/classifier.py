@@ -62,7 +62,7 @@ class LogicClassifier(Pretrained):
             the settings that this model has.
         encoder: An encoder module, or the number of input bits.
         classes: The class labels, or their number.
-        cuda_graph: On one GPU, replay the forward and backward pass as CUDA graphs.
+        cuda_graph: On one GPU, replay each step as a CUDA graph.
         parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
         candidates: Under learned wiring, the wires that each input of a gate chooses among.
         rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.

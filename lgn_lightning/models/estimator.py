@@ -17,7 +17,7 @@ from ..callbacks import Discretise
 from ..data import TableDataModule
 from ..readers.frames import to_arrow
 from .classifier import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, default_method
-from .trainer import quiet_lightning, trainer_defaults, under_any_scheduler, with_length
+from .trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 
 _FEWEST_ROWS_TO_VALIDATE = 4000
 _MODEL = ("method", "tau", *GRADIENT_SETTINGS, *REFIT_SETTINGS)
@@ -121,16 +121,19 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(weights, dict):
             weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
         exporter = Discretise()
-        with torch.random.fork_rng([]), quiet_lightning():
-            torch.manual_seed(check_random_state(self.random_state).randint(2**31))
+        settings = on_best_device({**trainer_defaults(), "max_steps": self.max_steps or -1}, refits)
+        gpus = [0] * (settings["accelerator"] == "cuda")
+        with torch.random.fork_rng(gpus), quiet_lightning():
+            seed = check_random_state(self.random_state).randint(2**31)
+            for generator in (torch.default_generator, *(torch.cuda.default_generators[index] for index in gpus)):
+                generator.manual_seed(seed)
             data.setup()
             for name, why in data.left_out.items():
                 if "keep" in why:
                     warnings.warn(
                         f"column {name!r} is left out: {why.partition(';')[0]}; `keep` keeps it", stacklevel=2
                     )
-            settings = under_any_scheduler({**trainer_defaults(), "max_steps": self.max_steps or -1})
-            settings = with_length(settings, data, refits)
+            settings = with_length(under_any_scheduler(settings), data, refits)
             trainer = Trainer(
                 **settings, callbacks=[exporter], logger=False, enable_checkpointing=False, enable_progress_bar=False
             )

@@ -11,9 +11,9 @@ from ..callbacks import Freeze, Rewire
 from ..circuit import Circuit
 from ..kernels import release_memory
 from ..kernels.checksum import checksum
-from ..nn import gate_layers
+from ..nn import GraphedStep, gate_layers
 from ..nn.lowering import Lowered, lower
-from .cuda_graph import GraphedLoss
+from .cuda_graph import has_plain_steps, is_plain_now
 from .supervised import Schedule, Supervised
 
 
@@ -31,7 +31,8 @@ class LogicModel(Supervised):
     def __init__(self, *arguments: Any, cuda_graph: bool) -> None:
         super().__init__(*arguments)
         self.cuda_graph = cuda_graph
-        self._graphed: GraphedLoss | None = None
+        self._graphed: GraphedStep | None = None
+        self._has_stepped = False
         self._lowered: tuple[Any, Lowered] | None = None
         self._validated: Circuit | None = None
 
@@ -100,26 +101,38 @@ class LogicModel(Supervised):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        # A graph's gradients live in fixed buffers, which accumulation would overwrite and DDP would not see.
-        alone = self.trainer.world_size == 1 and self.trainer.accumulate_grad_batches == 1
-        if self.cuda_graph and alone and type(self).forward is Supervised.forward and GraphedLoss.supports(self.device):
-            self._graphed = GraphedLoss(self.network[1:], self.loss)
+        if self.cuda_graph and has_plain_steps(self):
+            self._graphed = GraphedStep(self.network, self.trainer.optimizers[0], self.task.loss)
 
     def training_loss(self, x: Tensor, labels: Tensor) -> Tensor:
-        return self._graphed(self.encoder(x), labels) if self._graphed else super().training_loss(x, labels)
+        # After a whole step no parameter has a gradient, so Lightning's own step of the optimiser does nothing.
+        loss = self._graphed.whole(x, labels) if self._graphed and is_plain_now(self) else None
+        self._has_stepped = loss is not None
+        return super().training_loss(x, labels) if loss is None else loss
+
+    def backward(self, loss: Tensor, *arguments: Any, **named: Any) -> None:
+        if not self._has_stepped:
+            super().backward(loss, *arguments, **named)
 
     def on_train_end(self) -> None:
-        self._graphed = None
+        self._graphed, self._has_stepped = None, False
 
     def _score(self, x: Tensor, labels: Tensor) -> None:
-        self._validated = self._validated or self.to_circuit()
-        super()._score(x, labels)
+        if x.is_cuda and self.is_fitting:
+            # The layers in eval() compute the circuit, and a GPU runs them in less time than it takes to make one.
+            self.metric.update(self._decide_by_layers(x), labels)
+        else:
+            self._validated = self._validated or self.to_circuit()
+            super()._score(x, labels)
         # The relaxed pass runs in train(), and its noise must not move the generator that training draws from.
         with torch.random.fork_rng([self.device] if x.is_cuda else []):
             self.network.train()
-            relaxed = torch.cat([self.task.decide(self(part)) for part in x.split(128)])
+            relaxed = self._decide_by_layers(x)
             self.network.eval()
         self.relaxed_metric.update(relaxed, labels)
+
+    def _decide_by_layers(self, x: Tensor) -> Tensor:
+        return torch.cat([self.task.decide(self(part)) for part in x.split(128)])
 
     def _collect_scores(self) -> dict[str, float]:
         discrete = super()._collect_scores()
@@ -129,5 +142,5 @@ class LogicModel(Supervised):
         return {**discrete, f"relaxed_{name}": relaxed, "gap": relaxed - discrete[name]}
 
     def teardown(self, stage: str) -> None:
-        self._validated = self._graphed = None
+        self._validated, self._graphed, self._has_stepped = None, None, False
         release_memory()

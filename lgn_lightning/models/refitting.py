@@ -84,9 +84,9 @@ class Refitting(LogicModel):
             return super()._score(x, labels)
         # Far quicker than making a circuit after each sweep.
         search = self._sweeps.search
-        decided = torch.from_numpy(search.pack(x, for_search=False).votes(search.nodes()).argmax(1)).to(labels.device)
+        decided = torch.from_numpy(search.pack(x, for_search=False).votes(search.nodes()).argmax(1))
         for metric in (self.metric, self.relaxed_metric):
-            metric.update(decided, labels)
+            metric.update(decided.to(labels.device), labels)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

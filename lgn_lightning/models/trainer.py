@@ -13,7 +13,9 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from ..common.native import warn_once
 from ..data import LogicDataModule
+from ..kernels.paths import fault_of
 from ..refit.growth import DEFAULT_SWEEPS
 from .sizing import default_steps
 
@@ -22,14 +24,24 @@ _MOST_VALIDATIONS, _ROWS_PER_VALIDATION = 10, 200
 
 def trainer_defaults() -> dict[str, Any]:
     return {
-        # Not "auto": on a Mac that would pick the GPU, which has no kernels and is slower than the CPU.
-        "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
+        "accelerator": "auto",
         "devices": 1,
         "check_val_every_n_epoch": None,
         "num_sanity_val_steps": 0,
         "log_every_n_steps": 50,
         "enable_model_summary": False,
     }
+
+
+def on_best_device(settings: dict[str, Any], refits: bool = False) -> dict[str, Any]:
+    """Settles "auto". Lightning would take any GPU: a Mac's, a faulty one, or one that a search leaves idle."""
+    if settings["accelerator"] != "auto":
+        return settings
+    is_useful = not refits and torch.cuda.is_available()
+    if is_useful and (cause := fault_of(torch.device("cuda"), "twins")):
+        warn_once("device", f"The GPU failed its check, so the CPU trains. Cause: {cause}")
+        is_useful = False
+    return {**settings, "accelerator": "cuda" if is_useful else "cpu"}
 
 
 def under_any_scheduler(settings: dict[str, Any], root: Path | None = None) -> dict[str, Any]:

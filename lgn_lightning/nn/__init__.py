@@ -5,6 +5,7 @@ from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .gate_layer import GateLayer, gate_layers, parameter_groups
+from .graphed_step import GraphedStep
 from .group_sum import GroupSum
 from .lookup import LookupLayer
 from .porting import from_torchlogix
@@ -14,6 +15,7 @@ __all__ = [
     "BitEncoder",
     "Encoder",
     "GateLayer",
+    "GraphedStep",
     "GroupSum",
     "ImageEncoder",
     "LogicConv2d",

@@ -36,7 +36,7 @@ class Rewirer:
         return bool(self._wirings) and not self._done
 
     def step(self, step: int) -> bool:
-        """Returns whether the wires that a pass reads have changed, so that a captured graph is stale."""
+        """Returns whether the wires that a pass reads have changed."""
         if not self.has_work:
             return False
         self._freezer.freeze(self._frozen_share(step))

@@ -32,10 +32,14 @@ class LogicSequential(nn.Sequential):
         return x
 
 
-def _is_plain(module: nn.Module, kind: type) -> bool:
-    return type(module) is kind and not (
+def has_hooks(module: nn.Module) -> bool:
+    return bool(
         module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
+
+
+def _is_plain(module: nn.Module, kind: type) -> bool:
+    return type(module) is kind and not has_hooks(module)
 
 
 def _is_stack(modules: list[nn.Module]) -> bool:

@@ -14,7 +14,7 @@ from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
 
 _UNITS, _SHRINK, _SHARE, _OPENING = 8, 1, 128, 8
 _MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE = {True: 2**22, False: 2**28}  # on a CPU, and on a GPU
 
 
 def _reversed(tables: np.ndarray, fan_in: int) -> np.ndarray:
@@ -69,8 +69,9 @@ class Search:
         """The candidate bits of a batch."""
         if self._hidden is not None:
             widest = max(getattr(layer, "out_features", 1) for layer in self._hidden)
-            parts = rows.split(max(_VALUES_AT_ONCE // widest, 64))
-            rows = torch.cat([self._hidden.eval()(part.to(self._layer.wires.device)) > 0.5 for part in parts])
+            wires = self._layer.wires
+            parts = rows.split(max(_VALUES_AT_ONCE[wires.is_cpu] // widest, 64))
+            rows = torch.cat([(self._hidden.eval()(part.to(wires.device)) > 0.5).contiguous().cpu() for part in parts])
         backend = native if native.library() else twin
         return backend.Bits(rows.flatten(1).cpu().numpy(), self._tests, for_search)
 

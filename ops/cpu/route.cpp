@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "../backend.h"
-#include "../gate_choice.h"
 #include "threads.h"
 
 namespace lgn {

@@ -12,8 +12,8 @@ __device__ __forceinline__ void add_row(Samples<Count>& sum, float weight, const
 }
 
 template <class Element, class Output, int Count>
-__global__ void blend_kernel(const Blend blend, Output* __restrict__ y) {
-  const int64_t slot = thread_number() / kWarp;
+__global__ void blend_kernel(const Blend blend, Output* y) {
+  const int64_t slot = start_thread() / kWarp;
   if (slot >= blend.slots) return;
   for (int64_t at = lane_number() * Count; at < blend.batch; at += kWarp * Count) {
     Samples<Count> sum;
@@ -27,7 +27,7 @@ __global__ void blend_kernel(const Blend blend, Output* __restrict__ y) {
 
 template <class Element, class Output, int Count>
 __global__ void weight_gradient_kernel(const Blend blend, const Gradients gradients) {
-  const int64_t slot = thread_number() / kWarp;
+  const int64_t slot = start_thread() / kWarp;
   if (slot >= blend.slots) return;
   for (int64_t k = slot * blend.candidates; k < (slot + 1) * blend.candidates; ++k) {
     float product = 0;
@@ -38,7 +38,7 @@ __global__ void weight_gradient_kernel(const Blend blend, const Gradients gradie
         LGN_UNROLL
         for (int i = 0; i < Count; ++i) product += grad.values[i] * x.values[i];
       }
-      product = warp_sum(product);
+      sum_over_lanes<1>(&product);
     }
     if (lane_number() == 0) gradients.coefficients[k] = product;
   }
@@ -47,7 +47,7 @@ __global__ void weight_gradient_kernel(const Blend blend, const Gradients gradie
 // Each input gathers its gradient from the slots that have it as a candidate.
 template <class Output, int Count>
 __global__ void candidate_gradient_kernel(const Blend blend, const Gradients gradients) {
-  const int64_t input = thread_number() / kWarp;
+  const int64_t input = start_thread() / kWarp;
   if (input >= blend.inputs) return;
   for (int64_t at = lane_number() * Count; at < blend.batch; at += kWarp * Count) {
     Samples<Count> sum;

@@ -20,8 +20,8 @@ __device__ __forceinline__ void load_logits(const Choice& choice, int64_t gate, 
 }
 
 template <int Terms, int Count>
-__global__ void choose_kernel(const Choice choice, float* __restrict__ coefficients) {
-  const int64_t gate = thread_number();
+__global__ void choose_kernel(const Choice choice, float* coefficients) {
+  const int64_t gate = start_thread();
   if (gate >= choice.gates) return;
   float logits[kGates], mixed[Terms];
   load_logits<Count>(choice, gate, logits);
@@ -42,9 +42,9 @@ __global__ void choose_kernel(const Choice choice, float* __restrict__ coefficie
 }
 
 template <int Terms, int Count>
-__global__ void choose_backward_kernel(const Choice choice, const float* __restrict__ grad_coefficients,
-                                       float* __restrict__ grad_logits, float* __restrict__ grad_beta) {
-  const int64_t gate = thread_number();
+__global__ void choose_backward_kernel(const Choice choice, const float* grad_coefficients,
+                                       float* grad_logits, float* grad_beta) {
+  const int64_t gate = start_thread();
   float grad_scale = 0;
   if (gate < choice.gates) {
     float logits[kGates], grad[Terms];
@@ -70,7 +70,7 @@ __global__ void choose_backward_kernel(const Choice choice, const float* __restr
     }
   }
   if (!choice.seed) return;
-  grad_scale = warp_sum<16>(grad_scale);
+  sum_over_lanes<1>(&grad_scale, 16);
   if (gate < choice.gates && gate % 16 == 0) grad_beta[gate / 16] = grad_scale * choice.noise_scale_slope();
 }
 

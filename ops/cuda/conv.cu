@@ -3,185 +3,270 @@
 //
 // A kernel's outputs are [position][sample] items. A warp takes a run of them, so its loads are contiguous.
 #include "../gate_tree.h"
-#include "launch.cuh"
+#include "samples.cuh"
 
 namespace lgn {
 namespace {
 
-constexpr int64_t kItemsPerWarp = 16 * kWarp;
+constexpr int kItemsPerWarp = 16 * kWarp;
+constexpr int kBlock = 128;  // a tree takes many registers, and small blocks waste fewer
 
 LGN_INLINE int64_t items_of(const Conv& layer) { return layer.pooled_plane() * layer.batch; }
 LGN_INLINE int64_t warps_per_kernel(const Conv& layer) { return (items_of(layer) + kItemsPerWarp - 1) / kItemsPerWarp; }
 
 // One warp's part of one kernel.
-template <class Element, int Leaves>
+template <class Gates, class Element, int Count>
 struct Part {
-  int64_t kernel, begin, end;
-  int32_t channel[Leaves], dy[Leaves], dx[Leaves];
+  using Leaves = Samples<Count>[Gates::kLeaves];
+
+  int64_t kernel;
+  uint32_t begin, end, offset[Gates::kLeaves];
+  int32_t dy[Gates::kLeaves], dx[Gates::kLeaves];
 
   __device__ __forceinline__ Part(const Conv& layer, int64_t warp) : kernel(warp / warps_per_kernel(layer)) {
-    begin = warp % warps_per_kernel(layer) * kItemsPerWarp;
+    begin = (warp - kernel * warps_per_kernel(layer)) * kItemsPerWarp;
     end = begin + kItemsPerWarp < items_of(layer) ? begin + kItemsPerWarp : items_of(layer);
     LGN_UNROLL
-    for (int leaf = 0; leaf < Leaves; ++leaf) {
-      const int32_t cell = layer.cells.indices[kernel * Leaves + leaf], line = cell / layer.columns.size;
-      channel[leaf] = line / layer.rows.size, dy[leaf] = line % layer.rows.size, dx[leaf] = cell % layer.columns.size;
+    for (int leaf = 0; leaf < Gates::kLeaves; ++leaf) {
+      const uint32_t cell = layer.cells.indices[kernel * Gates::kLeaves + leaf], line = cell / layer.columns.size;
+      dy[leaf] = line % layer.rows.size, dx[leaf] = cell % layer.columns.size;
+      offset[leaf] = (line / layer.rows.size * layer.rows.extent + dy[leaf]) * layer.columns.extent + dx[leaf];
     }
   }
 
-  // Reads the leaves at one cell of an item's pool. False where that cell is padding.
-  __device__ __forceinline__ bool load(const Conv& layer, int64_t item, int cell, float* leaves) const {
-    const int32_t output = int32_t(item / layer.batch);
-    const int32_t row = layer.pool_rows.at(output / layer.pool_columns.positions, cell / layer.pool_columns.size);
-    const int32_t column = layer.pool_columns.at(output % layer.pool_columns.positions, cell % layer.pool_columns.size);
-    if (!layer.pool_rows.holds(row) || !layer.pool_columns.holds(column)) return false;
-    const Element* x = static_cast<const Element*>(layer.x) + (item - output * layer.batch);
-    LGN_UNROLL
-    for (int leaf = 0; leaf < Leaves; ++leaf) {
-      const int32_t down = layer.rows.at(row, dy[leaf]), across = layer.columns.at(column, dx[leaf]);
-      const int64_t input = (int64_t(channel[leaf]) * layer.rows.extent + down) * layer.columns.extent + across;
-      leaves[leaf] = layer.rows.holds(down) && layer.columns.holds(across) ? read(x, input * layer.batch) : 0.0f;
+  // Calls body(cell, leaves) for each cell of an item's pool that is not padding.
+  template <class Body>
+  __device__ __forceinline__ void for_each_cell(const Conv& layer, uint32_t item, Body body) const {
+    const uint32_t batch = layer.batch, output = item / batch;
+    const Element* x = static_cast<const Element*>(layer.x) + item % batch;
+    const int32_t first_row = layer.pool_rows.at(output / layer.pool_columns.positions, 0),
+                  first_column = layer.pool_columns.at(output % layer.pool_columns.positions, 0);
+#pragma unroll 1
+    for (int32_t row = first_row, cell = 0; row < first_row + layer.pool_rows.size; ++row) {
+#pragma unroll 1
+      for (int32_t column = first_column; column < first_column + layer.pool_columns.size; ++column, ++cell) {
+        if (!layer.pool_rows.holds(row) || !layer.pool_columns.holds(column)) continue;
+        const int32_t top = layer.rows.at(row, 0), left = layer.columns.at(column, 0);
+        const uint32_t corner = uint32_t(top) * layer.columns.extent + left;
+        Leaves leaves;
+        LGN_UNROLL
+        for (int leaf = 0; leaf < Gates::kLeaves; ++leaf) {
+          const bool is_inside = layer.rows.holds(top + dy[leaf]) && layer.columns.holds(left + dx[leaf]);
+          leaves[leaf] = {x, int64_t(uint64_t(corner + offset[leaf]) * batch), is_inside};
+        }
+        body(cell, leaves);
+      }
     }
-    return true;
   }
 };
 
-template <class Basis, int Depth, class Element>
-__global__ void trees_kernel(const Conv layer, bool discrete, Element* y, uint8_t* winners) {
-  const int64_t warp = thread_number() / kWarp;
-  if (warp >= layer.kernels * warps_per_kernel(layer)) return;
-  using Gates = Tree<Basis, Depth, float>;
-  const Part<Element, Gates::kLeaves> part(layer, warp);
-  for (int64_t item = part.begin + lane_number(); item < part.end; item += kWarp) {
-    float best = -INFINITY;
-    int winner = -1;
-    for (int cell = 0; cell < layer.pool_rows.size * layer.pool_columns.size; ++cell) {
-      Gates tree;
-      if (!part.load(layer, item, cell, tree.nodes)) continue;
+// A kernel's coefficients: in registers, unless the tree is too large for that.
+template <class Gates, bool Held = Gates::kLeaves <= 8>
+struct Coefficients {
+  std::conditional_t<Held, float[Gates::kCoefficients + 1], const float*> values;
+
+  __device__ __forceinline__ Coefficients(const Conv& layer, int64_t kernel) {
+    const float* own = layer.coefficients + kernel * Gates::kCoefficients;
+    if constexpr (Held) {
       LGN_UNROLL
-      for (int leaf = 0; leaf < Gates::kLeaves; ++leaf)
-        tree.nodes[leaf] = discrete ? float(tree.nodes[leaf] > 0.5f) : tree.nodes[leaf];
-      const float value = tree.value(layer.coefficients + part.kernel * Gates::kCoefficients);
-      if (winner < 0 || !(value <= best)) best = value, winner = cell;
+for (int k = 0; k != Gates::kCoefficients; ++k) values[k] = own[k];
+    } else {
+      values = own;
     }
-    write(y, part.kernel * items_of(layer) + item, best);
-    if (layer.pools()) winners[part.kernel * items_of(layer) + item] = uint8_t(winner);
+  }
+};
+
+template <class Gates, class Element, int Count>
+__global__ void trees_kernel(const Conv layer, bool discrete, Element* y, uint8_t* winners) {
+  const int64_t warp = start_thread() / kWarp;
+  if (warp >= layer.kernels * warps_per_kernel(layer)) return;
+  const Part<Gates, Element, Count> part(layer, warp);
+  const Coefficients<Gates> coefficients(layer, part.kernel);
+#pragma unroll 1
+  for (uint32_t item = part.begin + lane_number() * Count; item < part.end; item += kWarp * Count) {
+    Samples<Count> best;
+    int winner[Count] = {};
+    bool is_first = true;
+    part.for_each_cell(layer, item, [&](int cell, Samples<Count>* leaves) {
+      if (discrete) {
+        LGN_UNROLL
+for (int k = 0; k < Gates::kLeaves * Count; ++k) {
+          float& value = leaves[k / Count].values[k % Count];
+          value = value > 0.5f;
+        }
+      }
+      LGN_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        Gates tree;
+        LGN_UNROLL
+        for (int leaf = 0; leaf < Gates::kLeaves; ++leaf) tree.nodes[leaf] = leaves[leaf].values[i];
+        const float value = tree.value(coefficients.values);
+        if (is_first || !(value <= best.values[i])) best.values[i] = value, winner[i] = cell;
+      }
+      is_first = false;
+    });
+    best.store(y, part.kernel * items_of(layer) + item);
+    Bundle<uint8_t, Count> bytes;
+    LGN_UNROLL
+    for (int i = 0; i < Count; ++i) bytes.items[i] = uint8_t(winner[i]);
+    if (layer.pools()) bytes.store(winners + part.kernel * items_of(layer) + item);
   }
 }
 
 // `grad_leaves` is [kernel][leaf][item], or null. `shares` is [warp][coefficient].
-template <class Basis, int Depth, class Element>
+template <class Basis, class Gates, class Element, int Count>
 __global__ void trees_backward_kernel(const Conv layer, const uint8_t* winners, const Element* grad_y,
-                                      float* grad_leaves, float* shares) {
-  const int64_t warp = thread_number() / kWarp, items = items_of(layer);
+                                      Element* grad_leaves, float* shares) {
+  const int64_t warp = start_thread() / kWarp, items = items_of(layer);
   if (warp >= layer.kernels * warps_per_kernel(layer)) return;
-  using Gates = Tree<Basis, Depth, float>;
-  const Part<Element, Gates::kLeaves> part(layer, warp);
+  const Part<Gates, Element, Count> part(layer, warp);
+  const Coefficients<Gates> coefficients(layer, part.kernel);
   float moments[Gates::kMoments + 1] = {};
 #pragma unroll 1
-  for (int64_t item = part.begin + lane_number(); item < part.end; item += kWarp) {
-    Gates tree;
-    if (!part.load(layer, item, layer.pools() ? winners[part.kernel * items + item] : 0, tree.nodes)) continue;
-    tree.backward(layer.coefficients + part.kernel * Gates::kCoefficients, read(grad_y, part.kernel * items + item),
-                  moments);
+  for (uint32_t item = part.begin + lane_number() * Count; item < part.end; item += kWarp * Count) {
+    const auto winner = Bundle<uint8_t, Count>::at(winners + part.kernel * items + item, layer.pools());
+    const Samples<Count> grad(grad_y, part.kernel * items + item);
+    Samples<Count> won[Gates::kLeaves];
+    part.for_each_cell(layer, item, [&](int cell, const Samples<Count>* leaves) {
+      LGN_UNROLL
+      for (int i = 0; i < Count; ++i) {
+        LGN_UNROLL
+        for (int leaf = 0; leaf < Gates::kLeaves; ++leaf)
+          won[leaf].values[i] = winner.items[i] == cell ? leaves[leaf].values[i] : won[leaf].values[i];
+      }
+    });
+    LGN_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      Gates tree;
+      LGN_UNROLL
+      for (int leaf = 0; leaf < Gates::kLeaves; ++leaf) tree.nodes[leaf] = won[leaf].values[i];
+      tree.backward(coefficients.values, grad.values[i], moments);
+      LGN_UNROLL
+      for (int leaf = 0; leaf < Gates::kLeaves; ++leaf) won[leaf].values[i] = tree.nodes[leaf];
+    }
     if (!grad_leaves) continue;
     LGN_UNROLL
     for (int leaf = 0; leaf < Gates::kLeaves; ++leaf)
-      grad_leaves[(part.kernel * Gates::kLeaves + leaf) * items + item] = tree.nodes[leaf];
+      won[leaf].store(grad_leaves, (part.kernel * Gates::kLeaves + leaf) * items + item);
   }
   LGN_UNROLL
   for (int gate = 0; gate != Gates::kGates; ++gate) {
     float* sums = moments + gate * Basis::kMoments;
-    LGN_UNROLL
-    for (int k = 0; k < Basis::kMoments; ++k) sums[k] = warp_sum(sums[k]);
+    sum_over_lanes<Basis::kMoments>(sums);
     if (lane_number() == 0)
       store_coefficient_gradient<Basis>(sums, 0, shares + warp * Gates::kCoefficients + gate * Basis::kTerms);
   }
 }
 
-// One warp per coefficient.
-__global__ void sum_shares_kernel(const Conv layer, const float* shares, float* grad_coefficients) {
-  const int64_t index = thread_number() / kWarp, size = layer.gates() / layer.kernels * layer.terms;
-  if (index >= layer.kernels * size) return;
+// One team per coefficient.
+__global__ void sum_shares_kernel(const Conv layer, const Teams teams, uint32_t per_kernel, const float* shares,
+                                  float* grad_coefficients) {
+  const int64_t index = teams.of(start_thread()), kernel = index / per_kernel, parts = warps_per_kernel(layer);
+  if (kernel >= layer.kernels) return;
   float sum = 0;
-  for (int64_t part = lane_number(); part < warps_per_kernel(layer); part += kWarp)
-    sum += shares[(index / size * warps_per_kernel(layer) + part) * size + index % size];
-  sum = warp_sum(sum);
-  if (lane_number() == 0) grad_coefficients[index] = sum;
+  for (int64_t part = teams.member(); part < parts; part += teams.size())
+    sum += shares[(kernel * (parts - 1) + part) * per_kernel + index];
+  sum_over_lanes<1>(&sum, teams.size());
+  if (teams.member() == 0) grad_coefficients[index] = sum;
 }
 
 // Calls body(position, offset) wherever the window covers this place.
 template <class Body>
 __device__ __forceinline__ void for_each_cover(const Slide& slide, int32_t place, Body body) {
-  int32_t position = (place + slide.padding) / slide.stride, offset = (place + slide.padding) % slide.stride;
-  for (; position >= 0 && offset < slide.size; --position, offset += slide.stride) {
+  int32_t position = uint32_t(place + slide.padding) / slide.stride;
+#pragma unroll 1
+  for (int32_t offset = place + slide.padding - position * slide.stride; position >= 0 && offset < slide.size;
+       --position, offset += slide.stride) {
     if (position < slide.positions) body(position, offset);
   }
 }
 
-// One thread per input and sample follows the windows that cover it, the pools that cover those, and the leaves there.
-template <class Element>
-__global__ void gather_leaves_kernel(const Conv layer, const uint8_t* winners, const float* grad_leaves, float factor,
-                                     Element* grad_x) {
-  const int64_t input = thread_number() / layer.batch, sample = thread_number() % layer.batch, items = items_of(layer);
+// A team per input follows the windows that cover it, the pools that cover those, and the leaves there.
+template <class Element, int Count>
+__global__ void gather_leaves_kernel(const Conv layer, const Teams teams, const uint8_t* winners,
+                                     const Element* grad_leaves, float factor, Element* grad_x) {
+  const int64_t input = teams.of(start_thread()), items = items_of(layer);
   if (input >= layer.channels * layer.plane()) return;
-  const int32_t channel = int32_t(input / layer.plane()), place = int32_t(input % layer.plane());
-  float sum = 0;
-  for_each_cover(layer.rows, place / layer.columns.extent, [&](int32_t row, int32_t dy) {
-    for_each_cover(layer.columns, place % layer.columns.extent, [&](int32_t column, int32_t dx) {
-      const int32_t* starts = layer.cells.starts + (channel * layer.rows.size + dy) * layer.columns.size + dx;
+  const uint32_t channel = uint32_t(input) / uint32_t(layer.plane()), place = uint32_t(input) % uint32_t(layer.plane());
+#pragma unroll 1
+  for (int64_t at = teams.member() * Count; at < layer.batch; at += teams.size() * Count) {
+    Samples<Count> sum;
+    for_each_cover(layer.rows, place / layer.columns.extent, [&](int32_t row, int32_t dy) {
       for_each_cover(layer.pool_rows, row, [&](int32_t pooled_row, int32_t down) {
-        for_each_cover(layer.pool_columns, column, [&](int32_t pooled_column, int32_t across) {
-          const int64_t item =
-              (int64_t(pooled_row) * layer.pool_columns.positions + pooled_column) * layer.batch + sample;
-          for (int32_t use = starts[0]; use < starts[1]; ++use) {
-            const int64_t leaf = layer.cells.positions[use];
-            if (!layer.pools() ||
-                winners[(leaf >> layer.depth) * items + item] == down * layer.pool_columns.size + across)
-              sum += grad_leaves[leaf * items + item];
-          }
+        for_each_cover(layer.columns, place % layer.columns.extent, [&](int32_t column, int32_t dx) {
+          const int32_t* starts = layer.cells.starts + (channel * layer.rows.size + dy) * layer.columns.size + dx;
+          const int32_t first = starts[0], end = starts[1];
+          for_each_cover(layer.pool_columns, column, [&](int32_t pooled_column, int32_t across) {
+            const int64_t item = (pooled_row * layer.pool_columns.positions + pooled_column) * layer.batch + at;
+            const int cell = down * layer.pool_columns.size + across;
+#pragma unroll 2
+            for (int32_t use = first; use < end; ++use) {
+              const int64_t leaf = layer.cells.positions[use];
+              const auto winner = Bundle<uint8_t, Count>::at(winners + (leaf >> layer.depth) * items + item, layer.pools());
+              const Samples<Count> grad(grad_leaves, leaf * items + item);
+              LGN_UNROLL
+              for (int i = 0; i < Count; ++i) sum.values[i] += winner.items[i] == cell ? grad.values[i] : 0;
+            }
+          });
         });
       });
     });
-  });
-  write(grad_x, thread_number(), factor * sum);
+    LGN_UNROLL
+    for (int i = 0; i < Count; ++i) sum.values[i] *= factor;
+    sum.store(grad_x, input * layer.batch + at);
+  }
 }
 
-// visit(basis, depth, element)
+// visit(basis, tree, element, count), with the rows at this address and the layer's input.
 template <class Visit>
-void with_types(const Conv& layer, Visit visit) {
+void with_types(const Conv& layer, uintptr_t addresses, Visit visit) {
+  STD_TORCH_CHECK(items_of(layer) <= INT32_MAX && layer.channels * layer.plane() <= INT32_MAX, "the images are too large");
   with_tree(layer, [&](auto basis, auto depth) {
-    with_real_element(layer.storage, [&](auto element) { visit(basis, depth, element); });
+    using Gates = Tree<decltype(basis), decltype(depth)::value, float>;
+    with_real_element(layer.storage, [&](auto element) {
+      with_count<Gates::kLeaves <= 8 ? 4 : 1>(layer.batch, layer.x, reinterpret_cast<const void*>(addresses),
+                                               [&](auto count) { visit(basis, Gates{}, element, count); });
+    });
   });
 }
+
+Grid tree_grid(const Conv& layer) { return {layer.kernels * warps_per_kernel(layer) * kWarp, kBlock}; }
 
 }  // namespace
 
 void conv_forward(const Tensor&, const Conv& layer, bool discrete, void* y, uint8_t* winners) {
-  with_types(layer, [&](auto basis, auto depth, auto element) {
+  with_types(layer, uintptr_t(y), [&](auto, auto tree, auto element, auto count) {
     using Element = decltype(element);
-    launch(layer.device, layer.kernels * warps_per_kernel(layer) * kWarp,
-           trees_kernel<decltype(basis), decltype(depth)::value, Element>, layer, discrete, static_cast<Element*>(y),
-           winners);
+    launch(layer.device, tree_grid(layer), trees_kernel<decltype(tree), Element, decltype(count)::value>, layer,
+           discrete, static_cast<Element*>(y), winners);
   });
 }
 
 void conv_backward(const Tensor& like, const Conv& layer, const uint8_t* winners, const Gradients& gradients) {
   const Tensor leaves =
-      allocate(like, {gradients.x ? layer.kernels << layer.depth : 0, items_of(layer)}, ScalarType::Float);
+      allocate(like, {gradients.x ? layer.kernels << layer.depth : 0, items_of(layer)}, like.scalar_type());
   const Tensor parts = allocate(like, {warps_per_kernel(layer), layer.gates(), layer.terms}, ScalarType::Float);
-  float* const grad_leaves = gradients.x ? static_cast<float*>(leaves.data_ptr()) : nullptr;
+  void* const grad_leaves = gradients.x ? leaves.data_ptr() : nullptr;
   float* const shares = static_cast<float*>(parts.data_ptr());
-  with_types(layer, [&](auto basis, auto depth, auto element) {
+  with_types(layer, uintptr_t(gradients.y) | uintptr_t(winners), [&](auto basis, auto tree, auto element, auto count) {
     using Element = decltype(element);
-    launch(layer.device, layer.kernels * warps_per_kernel(layer) * kWarp,
-           trees_backward_kernel<decltype(basis), decltype(depth)::value, Element>, layer, winners,
-           static_cast<const Element*>(gradients.y), grad_leaves, shares);
-    if (gradients.x)
-      launch(layer.device, layer.channels * layer.plane() * layer.batch, gather_leaves_kernel<Element>, layer, winners,
-             grad_leaves, gradients.x_factor, static_cast<Element*>(gradients.x));
+    launch(layer.device, tree_grid(layer),
+           trees_backward_kernel<decltype(basis), decltype(tree), Element, decltype(count)::value>, layer, winners,
+           static_cast<const Element*>(gradients.y), static_cast<Element*>(grad_leaves), shares);
   });
-  launch(layer.device, layer.gates() * layer.terms * kWarp, sum_shares_kernel, layer, shares, gradients.coefficients);
+  const Teams sharers(warps_per_kernel(layer), 4);
+  launch(layer.device, sharers.threads(layer.gates() * layer.terms), sum_shares_kernel, layer, sharers,
+         uint32_t(layer.gates() / layer.kernels * layer.terms), shares, gradients.coefficients);
+  if (!gradients.x) return;
+  with_real_element(layer.storage, [&](auto element) {
+    using Element = decltype(element);
+    with_count<kWidest<Element>>(layer.batch, winners, nullptr, [&](auto count) {
+      const Teams teams(layer.batch, count);
+      launch(layer.device, teams.threads(layer.channels * layer.plane()),
+             gather_leaves_kernel<Element, decltype(count)::value>, layer, teams, winners,
+             static_cast<const Element*>(grad_leaves), gradients.x_factor, static_cast<Element*>(gradients.x));
+    });
+  });
 }
 
 }  // namespace lgn

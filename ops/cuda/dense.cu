@@ -1,17 +1,18 @@
-// A layer of gates with fixed wires. A warp takes one row, which at batch 128 is one 16-byte access per thread.
-// Warps follow the layer's route, so neighbours share an input row and find it in the cache.
+// A layer of gates with fixed wires. A team takes one row. Teams follow the layer's route, so neighbours share an
+// input row and find it in the cache.
 #include "samples.cuh"
 
 namespace lgn {
 namespace {
 
 template <class Basis, class Element, int Count>
-__global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
-  const int64_t number = thread_number() / kWarp;
+__global__ void forward_kernel(const Dense layer, const Teams teams, Element* y) {
+  const int64_t number = teams.of(start_thread());
   if (number >= layer.gates) return;
   const GateVisit visit = layer.route.gate_visits[number];
   const Gate<Basis> gate(layer.coefficients, visit.gate);
-  for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
+#pragma unroll 1
+  for (int64_t at = teams.member() * Count; at < layer.batch; at += teams.size() * Count) {
     const Samples<Count> a(row_of<Element>(layer.x, visit.a, layer.batch), at),
         b(row_of<Element>(layer.x, visit.b, layer.batch), at);
     Samples<Count> result;
@@ -22,72 +23,93 @@ __global__ void forward_kernel(const Dense layer, Element* __restrict__ y) {
 }
 
 template <class Basis>
-__global__ void packed_forward_kernel(const Dense layer, Packed* __restrict__ y) {
-  const int64_t words = row_length<Packed>(layer.batch), index = thread_number() / words,
-                word = thread_number() % words;
+__global__ void packed_forward_kernel(const Dense layer, Packed* y) {
+  const int64_t thread = start_thread(), words = row_length<Packed>(layer.batch);
+  const int64_t index = thread / words, word = thread % words;
   if (index >= layer.gates) return;
   const GateWires wires = layer.route.wires[index];
   const PackedGate<Basis> gate(layer.coefficients + index * Basis::kTerms);
-  y[index * words + word].bits = gate(row_of<Packed>(layer.x, wires.a, layer.batch)[word].bits,
-                                      row_of<Packed>(layer.x, wires.b, layer.batch)[word].bits);
+  y[thread].bits = gate(row_of<Packed>(layer.x, wires.a, layer.batch)[word].bits,
+                        row_of<Packed>(layer.x, wires.b, layer.batch)[word].bits);
 }
 
-// The whole warp sums one gate's moments over the batch, as seen from the input `own`.
+// The whole team calls it with one gate's moments, as seen from one side. Later parts of a batch add to the first.
+template <class Basis>
+__device__ __forceinline__ void add_up_moments(const Teams teams, float* moments, int side, bool is_first, float* row) {
+  sum_over_lanes<Basis::kMoments>(moments, teams.size());
+  if (teams.member()) return;
+  float gradient[Basis::kTerms];
+  Basis::coefficient_gradient(moments, gradient);
+  LGN_UNROLL
+  for (int k = 0; k < Basis::kTerms; ++k) row[mirrored(k, side)] = gradient[k] + (is_first ? 0 : row[mirrored(k, side)]);
+}
+
 template <class Basis, class Element, int Count>
-__device__ __forceinline__ void sum_moments(const Dense& layer, const Gradients& gradients, int64_t gate, int side,
-                                            int64_t own, int64_t other) {
+__global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
+  const int64_t gate = teams.of(start_thread());
+  if (gate >= layer.gates) return;
+  const GateWires wires = layer.route.wires[gate];
   float moments[Basis::kMoments] = {};
-  for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
-    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(gate), layer.batch), at);
-    const Samples<Count> a(row_of<Element>(layer.x, own, layer.batch), at),
-        b(row_of<Element>(layer.x, other, layer.batch), at);
+#pragma unroll 1
+  for (int64_t at = teams.member() * Count; at < layer.batch; at += teams.size() * Count) {
+    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(gate), layer.batch), at),
+        a(row_of<Element>(layer.x, wires.a, layer.batch), at), b(row_of<Element>(layer.x, wires.b, layer.batch), at);
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) Basis::add_moments(moments, grad.values[i], a.values[i], b.values[i]);
   }
-  LGN_UNROLL
-  for (int k = 0; k < Basis::kMoments; ++k) moments[k] = warp_sum(moments[k]);
-  if (lane_number() == 0)
-    store_coefficient_gradient<Basis>(moments, side, gradients.coefficients + gate * Basis::kTerms);
+  add_up_moments<Basis>(teams, moments, 0, true, gradients.coefficients + gate * Basis::kTerms);
 }
 
-template <class Basis, class Element, int Count>
-__global__ void coefficient_gradient_kernel(const Dense layer, const Gradients gradients) {
-  const int64_t gate = thread_number() / kWarp;
-  if (gate >= layer.gates) return;
-  sum_moments<Basis, Element, Count>(layer, gradients, gate, 0, layer.route.wires[gate].a, layer.route.wires[gate].b);
-}
-
-// Each input gathers its gradient from the gates that use it. The moments then reread those rows from the cache.
-template <class Basis, class Element, int Count>
-__global__ void backward_kernel(const Dense layer, const Gradients gradients) {
-  const int64_t number = thread_number() / kWarp;
+// Each input gathers its gradient from the gates that use it, and sums the moments of those that it meets first.
+template <class Basis, class Element, int Count, int AtOnce>
+__global__ void backward_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
+  using Gradient = GradientOf<Element>;
+  const int64_t number = teams.of(start_thread());
   if (number >= layer.inputs) return;
   const InputVisit visit = layer.route.input_visits[number];
   const int end = layer.route.input_visits[number + 1].first_use;
-  for (int64_t at = lane_number() * Count; at < layer.batch; at += kWarp * Count) {
-    const Samples<Count> own(row_of<Element>(layer.x, visit.input, layer.batch), at);
+#pragma unroll 1
+  for (int64_t start = 0; start < layer.batch; start += teams.size() * Count) {
+    // Lanes past the batch must still meet the others, and bring zeros.
+    const int64_t at = start + teams.member() * Count;
+    const bool is_inside = at < layer.batch;
+    const Samples<Count> own(row_of<Element>(layer.x, visit.input, layer.batch), at, is_inside);
     Samples<Count> sum;
-    for (int u = visit.first_use; u < end; ++u) {
-      const Use use = layer.route.uses[u];
-      const Gate<Basis> gate(layer.coefficients, use.gate_and_side >> 1, use.gate_and_side & 1);
-      const Samples<Count> grad(
-          row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(use.gate_and_side >> 1), layer.batch), at);
-      const Samples<Count> other(row_of<Element>(layer.x, use.other_input, layer.batch), at);
+#pragma unroll 1
+    for (int first = visit.first_use; first < end; first += AtOnce) {
+      Use uses[AtOnce];
+      Gate<Basis> gates[AtOnce];
+      Samples<Count> grads[AtOnce], others[AtOnce];
       LGN_UNROLL
-      for (int i = 0; i < Count; ++i)
-        sum.values[i] += grad.values[i] * Basis::slopes(gate.c, own.values[i], other.values[i]).a;
+      for (int u = 0; u < AtOnce; ++u) uses[u] = layer.route.uses[first + u < end ? first + u : first];
+      LGN_UNROLL
+      for (int u = 0; u < AtOnce; ++u) {
+        const int gate = uses[u].gate_and_side >> 1;
+        const bool exist = is_inside && first + u < end;
+        gates[u] = Gate<Basis>(layer.coefficients, gate, uses[u].gate_and_side & 1);
+        grads[u] = Samples<Count>(row_of<Gradient>(gradients.y, gradients.row_of_gate(gate), layer.batch), at, exist);
+        others[u] = Samples<Count>(row_of<Element>(layer.x, uses[u].other_input, layer.batch), at, exist);
+      }
+      LGN_UNROLL
+      for (int u = 0; u < AtOnce; ++u) {
+        LGN_UNROLL
+        for (int i = 0; i < Count; ++i)
+          sum.values[i] += grads[u].values[i] * Basis::slopes(gates[u].c, own.values[i], others[u].values[i]).a;
+      }
+      LGN_UNROLL
+      for (int u = 0; u < AtOnce; ++u) {
+        if (first + u >= end || uses[u].visit < 0) continue;
+        float moments[Basis::kMoments] = {};
+        LGN_UNROLL
+        for (int i = 0; i < Count; ++i)
+          Basis::add_moments(moments, grads[u].values[i], own.values[i], others[u].values[i]);
+        add_up_moments<Basis>(teams, moments, uses[u].gate_and_side & 1, start == 0,
+                              gradients.coefficients + int64_t(uses[u].gate_and_side >> 1) * Basis::kTerms);
+      }
     }
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) sum.values[i] *= gradients.x_factor;
-    sum.store(
-        static_cast<GradientOf<Element>*>(gradients.x) + visit.input * row_length<GradientOf<Element>>(layer.batch),
-        at);
-  }
-  for (int u = visit.first_use; u < end; ++u) {
-    const Use use = layer.route.uses[u];
-    if (use.visit >= 0)
-      sum_moments<Basis, Element, Count>(layer, gradients, use.gate_and_side >> 1, use.gate_and_side & 1, visit.input,
-                                         use.other_input);
+    if (is_inside) sum.store(static_cast<Gradient*>(gradients.x) + visit.input * row_length<Gradient>(layer.batch), at);
   }
 }
 
@@ -101,12 +123,13 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
     });
   }
   with_real_element(layer.storage, [&](auto element) {
-    with_count(layer.batch, layer.x, y, [&](auto count) {
-      using Element = decltype(element);
+    using Element = decltype(element);
+    with_count<kWidest<Element>>(layer.batch, layer.x, y, [&](auto count) {
       using Count = decltype(count);
+      const Teams teams(layer.batch, Count::value);
       const auto run = [&](auto basis) {
-        launch(layer.device, layer.gates * kWarp, forward_kernel<decltype(basis), Element, Count::value>, layer,
-               static_cast<Element*>(y));
+        launch(layer.device, {teams.threads(layer.gates), knob("FB", 256)}, forward_kernel<decltype(basis), Element, Count::value>, layer,
+               teams, static_cast<Element*>(y));
       };
       discrete ? run(Discrete{}) : with_basis(layer.terms, run);
     });
@@ -116,15 +139,14 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
 void dense_backward(const Tensor&, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {
     with_element(layer.storage, [&](auto element) {
-      with_count(layer.batch, layer.x, gradients.y, [&](auto count) {
-        using Basis = decltype(basis);
-        using Element = decltype(element);
+      using Basis = decltype(basis);
+      using Element = decltype(element);
+      with_count<kWidest<GradientOf<Element>>>(layer.batch, layer.x, gradients.y, [&](auto count) {
         constexpr int kCount = decltype(count)::value;
-        if (gradients.x)
-          launch(layer.device, layer.inputs * kWarp, backward_kernel<Basis, Element, kCount>, layer, gradients);
-        else
-          launch(layer.device, layer.gates * kWarp, coefficient_gradient_kernel<Basis, Element, kCount>, layer,
-                 gradients);
+        const Teams teams(layer.batch, kCount);
+        launch(layer.device, {teams.threads(gradients.x ? layer.inputs : layer.gates), knob("BB", 256)},
+               gradients.x ? knob("ONCE", 2) == 2 ? backward_kernel<Basis, Element, kCount, 2> : backward_kernel<Basis, Element, kCount, 1> : coefficient_gradient_kernel<Basis, Element, kCount>,
+               layer, teams, gradients);
       });
     });
   });

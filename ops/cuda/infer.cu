@@ -1,71 +1,86 @@
-// Bit-sliced inference of a program (runtime/codes.h) that was compiled with in_order off: the gates of a run are
-// independent, and no result overwrites a slot that they read.
+// Bit-sliced inference of a circuit's tasks (lgn_lightning/circuit/tasks.py). A word holds one wire of 32 samples.
 //
-// The slots are [slot][word] in device memory, so a warp's loads are contiguous. Samples go a large tile at a time,
-// because each run is a launch.
+// If one word of every slot fits in a block's shared memory, a block runs the whole circuit on it, and a warp's lanes
+// take different instructions. Otherwise the slots lie in device memory, each depth is a launch, and the lanes take
+// the 32 words of a tile.
+#include <torch/csrc/stable/ops.h>
+
 #include <algorithm>
+#include <utility>
 
 #include "../runtime/codes.h"
-#include "launch.cuh"
+#include "samples.cuh"
 
 namespace lgn {
 namespace {
 
-constexpr int64_t kWorkspaceBytes = 1 << 30, kMostWords = 8192;
-constexpr int kVotersPerPart = 255, kPlanes = 8;
+constexpr int64_t kWorkspaceBytes = 1 << 30;
+constexpr int kMostThreads = 1024, kTasksPerWarp = 2;
+constexpr int kAtOnce = 4, kPlanes = 8;
 
-// 128 samples
-struct alignas(16) Quad {
-  uint32_t words[4];
-};
+// Lane i gets bit i of every lane's word.
+__device__ __forceinline__ uint32_t transposed(uint32_t word) {
+  uint32_t low = 0xffff;
+  LGN_UNROLL
+  for (int distance = 16; distance; distance /= 2, low ^= low << distance) {
+    const uint32_t other = __shfl_xor_sync(kWholeWarp, word, distance);
+    word = lane_number() & distance ? (word & ~low) | (other >> distance & low) : (word & low) | (other << distance & ~low);
+  }
+  return word;
+}
 
-struct Tile {
-  uint32_t* slots;
-  int64_t words, first, samples;  // words is a multiple of 4
-};
+// One thread's count of votes for each of 32 samples, in bit planes. `totals` is [sum][bit][Words].
+template <int Words>
+struct Tally {
+  int32_t* totals;
+  int32_t sum = 0, power = 0, counted = 0;
+  uint32_t planes[kPlanes] = {};
 
-// Neighbouring threads read neighbouring columns of 128 rows.
-__global__ void slice_kernel(const Inference job, const Tile tile) {
-  const int64_t column = thread_number() % job.columns, quad = thread_number() / job.columns;
-  if (4 * quad >= tile.words) return;
-  for (int64_t k = 0; k < job.cut_count; ++k) {
-    const uint8_t cut = job.cuts[k];
-    Quad sliced = {};
+  __device__ __forceinline__ void add(const Task& task, const uint32_t* votes) {
+    if (task.sum != sum || task.power != power || counted + kAtOnce >= 1 << kPlanes) flush();
+    sum = task.sum, power = task.power, counted += kAtOnce;
+    const uint32_t first = carry(planes[0], votes[0], votes[1]), second = carry(planes[0], votes[2], votes[3]);
+    uint32_t rest = carry(planes[1], first, second);
     LGN_UNROLL
-    for (int word = 0; word < 4; ++word) {
-#pragma unroll 4
+    for (int plane = 2; plane < kPlanes; ++plane) rest = carry(planes[plane], rest, 0);
+  }
+
+  __device__ __forceinline__ void flush() {
+    if (!counted) return;
+    if constexpr (Words == 1) {
+      int32_t total = 0;
+      LGN_UNROLL
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        if (counted >> plane) total += __popc(transposed(planes[plane])) << plane;
+      }
+      atomicAdd(totals + sum * kWarp + lane_number(), total << power);
+    } else {
+#pragma unroll 1
       for (int bit = 0; bit < 32; ++bit) {
-        const int64_t sample = 128 * quad + 32 * word + bit;
-        if (sample < tile.samples)
-          sliced.words[word] |= uint32_t(job.rows[(tile.first + sample) * job.columns + column] > cut) << bit;
+        int32_t total = 0;
+        LGN_UNROLL
+        for (int plane = 0; plane < kPlanes; ++plane) total += (planes[plane] >> bit & 1) << plane;
+        atomicAdd(totals + (int64_t(sum) * 32 + bit) * Words + lane_number(), total << power);
       }
     }
-    reinterpret_cast<Quad*>(tile.slots + (k * job.columns + column) * tile.words)[quad] = sliced;
+    LGN_UNROLL
+    for (int plane = 0; plane < kPlanes; ++plane) planes[plane] = 0;
+    counted = 0;
   }
-}
 
-template <class Index>
-__global__ void gates_kernel(const Tile tile, const Index* __restrict__ operands, uint32_t code, int64_t count) {
-  const int64_t quads = tile.words / 4, gate = thread_number() / quads, quad = thread_number() % quads;
-  if (gate >= count) return;
-  const int arity = LGN_GATE_INPUTS(code);
-  const Index* at = operands + gate * (arity + 1);
-  Quad* slots = reinterpret_cast<Quad*>(tile.slots) + quad;
-  const Quad a = slots[at[0] * quads], b = slots[at[1] * quads], c = slots[at[arity - 1] * quads];
-  Quad result;
-  LGN_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const uint32_t inner = LGN_INNER(uint32_t, code, a.words[i], b.words[i]);
-    result.words[i] = LGN_OUTER(uint32_t, code, inner, c.words[i]);
+  // A full adder. It leaves the sum in `plane`.
+  static __device__ __forceinline__ uint32_t carry(uint32_t& plane, uint32_t a, uint32_t b) {
+    const uint32_t majority = (plane & a) | (plane & b) | (a & b);
+    plane ^= a ^ b;
+    return majority;
   }
-  slots[at[arity] * quads] = result;
-}
+};
 
 // The entries from `first` on that the inputs below Inputs choose among.
 template <int Inputs, class Index>
 __device__ __forceinline__ uint32_t look_up(const uint32_t* inputs, const Index* pieces, int first) {
   if constexpr (Inputs == 0) {
-    return 0u - (pieces[first / 16] >> first % 16 & 1);
+    return uint32_t(int32_t(uint32_t(pieces[first / 16]) << (31 - first % 16)) >> 31);
   } else {
     const uint32_t low = look_up<Inputs - 1>(inputs, pieces, first),
                    high = look_up<Inputs - 1>(inputs, pieces, first + (1 << (Inputs - 1)));
@@ -73,86 +88,181 @@ __device__ __forceinline__ uint32_t look_up(const uint32_t* inputs, const Index*
   }
 }
 
-template <int Inputs, class Index>
-__global__ void tables_kernel(const Tile tile, const Index* __restrict__ operands, int64_t count) {
-  const int64_t table = thread_number() / tile.words, word = thread_number() % tile.words;
-  if (table >= count) return;
-  const Index* at = operands + table * LGN_TABLE_OPERANDS(Inputs);
-  uint32_t inputs[Inputs];
-  LGN_UNROLL
-  for (int i = 0; i < Inputs; ++i) inputs[i] = tile.slots[at[i] * tile.words + word];
-  tile.slots[at[Inputs] * tile.words + word] = look_up<Inputs>(inputs, at + Inputs + 1, 0);
-}
+// Runs instructions for one word. They are the thread's alone if Words is 32, and shared among the lanes if it is 1.
+template <class Index, int Words>
+struct Runner {
+  using Operands = Bundle<Index, 4>;
+  static constexpr int kStep = kWarp / Words;
+  using Offset = std::conditional_t<Words == 1, uint32_t, int64_t>;
 
-// Counts up to 255 voters for 32 samples, into 8 bit planes. planes is [part][plane][word].
-template <class Index>
-__global__ void count_kernel(const Tile tile, const Index* __restrict__ voters, int64_t count, uint32_t flip,
-                             uint32_t* __restrict__ planes) {
-  const int64_t word = thread_number() % tile.words, part = thread_number() / tile.words, first = part * kVotersPerPart;
-  if (first >= count) return;
-  uint32_t tally[kPlanes] = {};
-  for (int64_t voter = first; voter < count && voter < first + kVotersPerPart; ++voter) {
-    uint32_t carry = tile.slots[voters[voter] * tile.words + word] ^ flip;
-    LGN_UNROLL
-    for (int plane = 0; plane < kPlanes; ++plane) {
-      const uint32_t next = tally[plane] & carry;
-      tally[plane] ^= carry, carry = next;
+  const Operands* operands;
+  uint32_t* slots;
+  Tally<Words> tally;
+
+  __device__ __forceinline__ uint32_t& slot(Index index) const { return slots[Offset(index) * Words]; }
+
+  __device__ __forceinline__ void run(const Task* tasks, int32_t begin, int32_t end) {
+    if (begin >= end) return;
+    for (Task next = tasks[begin]; begin < end;) {
+      const Task task = next;
+      if (++begin < end) next = tasks[begin];
+#pragma unroll 1
+      for (int start = 0; start < task.count; start += kAtOnce * kStep) run_some(task, start + lane_number() % kStep);
     }
   }
-  LGN_UNROLL
-  for (int plane = 0; plane < kPlanes; ++plane) planes[(part * kPlanes + plane) * tile.words + word] = tally[plane];
-}
 
-// One thread per sample adds the parts to a class's tally, which lives in its votes. Then it doubles the tally, or
-// closes it and keeps track of the winner so far.
-__global__ void tally_kernel(const Inference job, const Tile tile, const uint32_t* __restrict__ planes, int64_t parts,
-                             int64_t current, bool is_open, bool closes) {
-  const int64_t sample = thread_number();
-  if (sample >= tile.samples) return;
-  int32_t *votes = job.votes + (tile.first + sample) * job.classes, *winner = job.winners + tile.first + sample;
-  int32_t total = is_open ? votes[current] : 0;
-  for (int64_t row = 0; row < parts * kPlanes; ++row)
-    total += (planes[row * tile.words + sample / 32] >> sample % 32 & 1) << row % kPlanes;
-  votes[current] = total = closes ? total + job.bias[current] : 2 * total;
-  if (closes && (current == 0 || total > votes[*winner])) *winner = int32_t(current);
-}
-
-int64_t parts_for(int64_t voters) { return (voters + kVotersPerPart - 1) / kVotersPerPart; }
-
-int64_t most_parts_in_a_class(const Inference& job) {
-  int64_t most = 0, parts = 0;
-  for (int64_t run = 0; run < job.run_count; ++run) {
-    const uint32_t code = job.runs[2 * run];
-    if (code >= LGN_COUNT && code < LGN_TABLE)
-      most = std::max(most, parts = code >= LGN_DOUBLE ? 0 : parts + parts_for(job.runs[2 * run + 1]));
+  __device__ __forceinline__ void run_some(const Task& task, int first) {
+    uint32_t values[kAtOnce];
+    Index results[kAtOnce];
+    task.code < LGN_TABLE ? gates(task, first, values, results) : tables(task, first, values, results);
+    LGN_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      const bool exists = first + i * kStep < task.count;
+      if (task.sum < 0 && exists) slot(results[i]) = values[i];
+      values[i] = exists ? values[i] ^ -uint32_t(task.inverted) : 0;
+    }
+    if (task.sum >= 0) tally.add(task, values);
   }
-  return most;
+
+  // Past its end, a task repeats its last instruction.
+  static __device__ __forceinline__ int within(const Task& task, int index) {
+    return index < task.count ? index : task.count - 1;
+  }
+
+  __device__ __forceinline__ void gates(const Task& task, int first, uint32_t* values, Index* results) const {
+    Operands at[kAtOnce];
+    uint32_t b[kAtOnce] = {}, c[kAtOnce] = {};
+    LGN_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) at[i] = operands[task.first + within(task, first + i * kStep)];
+    LGN_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      values[i] = slot(at[i].items[0]), results[i] = at[i].items[3];
+      if (task.code != LGN_COUNT) b[i] = slot(at[i].items[1]);
+      if (task.code != LGN_COUNT && LGN_GATE_INPUTS(task.code) == 3) c[i] = slot(at[i].items[2]);
+    }
+    if (task.code != LGN_COUNT) combine<0, LGN_COUNT>(task.code, values, b, c);
+  }
+
+  // Finds the code between Low and High by halving, so that each gate is one instruction.
+  template <int Low, int High>
+  static __device__ __forceinline__ void combine(int code, uint32_t* a, const uint32_t* b, const uint32_t* c) {
+    if constexpr (Low + 1 < High) {
+      constexpr int kMiddle = (Low + High) / 2;
+      code < kMiddle ? combine<Low, kMiddle>(code, a, b, c) : combine<kMiddle, High>(code, a, b, c);
+    } else {
+      LGN_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) a[i] = LGN_OUTER(uint32_t, Low, LGN_INNER(uint32_t, Low, a[i], b[i]), c[i]);
+    }
+  }
+
+  template <int Inputs = 6>
+  __device__ __forceinline__ void tables(const Task& task, int first, uint32_t* values, Index* results) const {
+    if constexpr (Inputs > 3) {
+      if (LGN_TABLE_INPUTS(task.code) < Inputs) return tables<Inputs - 1>(task, first, values, results);
+    }
+    LGN_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      values[i] = results[i] = 0;
+      if (first + i * kStep >= task.count) continue;
+      const Operands* at = operands + task.first + 3 * (first + i * kStep);
+      const Operands low = at[0], high = at[1], pieces = at[2];
+      uint32_t inputs[Inputs];
+      LGN_UNROLL
+      for (int k = 0; k < Inputs; ++k) inputs[k] = slot(k < 4 ? low.items[k % 4] : high.items[k % 4]);
+      values[i] = look_up<Inputs>(inputs, pieces.items, 0), results[i] = high.items[3];
+    }
+  }
+};
+
+// A block fills one word of the input slots. Neighbouring threads read neighbouring columns.
+template <int Words>
+__device__ __forceinline__ void slice(const Inference& job, int64_t word, uint32_t* slots) {
+  const int64_t left = job.count - 32 * word;
+  const uint8_t* rows = job.rows + 32 * word * job.columns;
+  for (int64_t index = threadIdx.x; index < job.test_count; index += blockDim.x) {
+    const Test test = job.tests[index];
+    const auto passes = [&](int bit) {
+      return uint32_t(uint32_t(rows[bit * job.columns + test.column] - test.low) <= uint32_t(test.span)) << bit;
+    };
+    uint32_t bits = 0;
+    if (left >= 32) {
+#pragma unroll 16
+      for (int bit = 0; bit < 32; ++bit) bits |= passes(bit);
+    } else {
+#pragma unroll 1
+      for (int bit = 0; bit < left; ++bit) bits |= passes(bit);
+    }
+    slots[int64_t(test.slot) * Words] = bits;
+  }
 }
 
 template <class Index>
-void run_tile(int device, const Inference& job, const Tile& tile) {
-  uint32_t* const planes = tile.slots + job.slots * tile.words;
-  const Index* at = static_cast<const Index*>(job.operands);
-  launch(device, job.columns * tile.words / 4, slice_kernel, job, tile);
-  bool is_open = false;
-  for (int64_t run = 0, parts = 0, current = 0; run < job.run_count; ++run) {
-    const uint32_t code = job.runs[2 * run];
-    const int64_t count = job.runs[2 * run + 1];
-    if (code < LGN_COUNT) {
-      launch(device, count * tile.words / 4, gates_kernel<Index>, tile, at, code, count);
-      at += count * (LGN_GATE_INPUTS(code) + 1);
-    } else if (code >= LGN_TABLE) {
-      void (*const kernels[])(Tile, const Index*, int64_t) = {tables_kernel<3, Index>, tables_kernel<4, Index>,
-                                                              tables_kernel<5, Index>, tables_kernel<6, Index>};
-      launch(device, count * tile.words, kernels[code - LGN_TABLE], tile, at, count);
-      at += count * LGN_TABLE_OPERANDS(LGN_TABLE_INPUTS(code));
-    } else if (code < LGN_DOUBLE) {
-      launch(device, parts_for(count) * tile.words, count_kernel<Index>, tile, at, count,
-             code == LGN_COUNT_INVERTED ? ~0u : 0u, planes + parts * kPlanes * tile.words);
-      at += count, parts += parts_for(count);
-    } else {
-      launch(device, tile.samples, tally_kernel, job, tile, planes, parts, current, is_open, code == LGN_CLOSE);
-      parts = 0, is_open = code == LGN_DOUBLE, current += code == LGN_CLOSE;
+__global__ __launch_bounds__(kMostThreads) void circuit_kernel(const Inference job, int32_t* totals) {
+  start_thread();
+  const int warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
+  Runner<Index, 1> runner = {static_cast<const Bundle<Index, 4>*>(job.operands), shared_words(),
+                             {totals + blockIdx.x * job.sums * 32}};
+  slice<1>(job, blockIdx.x, runner.slots);
+  for (int depth = 0; depth < job.depths; ++depth) {
+    const int32_t begin = job.starts[depth], count = job.starts[depth + 1] - begin;
+    __syncthreads();
+    runner.run(job.tasks, begin + count * warp / warps, begin + count * (warp + 1) / warps);
+  }
+  runner.tally.flush();
+}
+
+// The slots are [tile][slot][word].
+__global__ void slice_kernel(const Inference job, int64_t first_tile, uint32_t* slots) {
+  start_thread();
+  slice<kWarp>(job, first_tile * kWarp + blockIdx.x, slots + blockIdx.x / kWarp * job.slots * kWarp + blockIdx.x % kWarp);
+}
+
+// Warps go tile by tile, so that the cache holds what they read.
+template <class Index>
+__global__ void depth_kernel(const Inference job, int32_t begin, int32_t end, int64_t tiles, uint32_t* slots,
+                             int32_t* totals) {
+  const int64_t warp = start_thread() / kWarp, warps = (end - begin + kTasksPerWarp - 1) / kTasksPerWarp;
+  const int64_t tile = warp / warps;
+  if (tile >= tiles) return;
+  Runner<Index, kWarp> runner = {static_cast<const Bundle<Index, 4>*>(job.operands),
+                                 slots + tile * job.slots * kWarp + lane_number(),
+                                 {totals + tile * job.sums * 32 * kWarp}};
+  begin += int32_t(warp % warps) * kTasksPerWarp;
+  runner.run(job.tasks, begin, begin + kTasksPerWarp < end ? begin + kTasksPerWarp : end);
+  runner.tally.flush();
+}
+
+__global__ void decide_kernel(const Inference job, int words, const int32_t* totals) {
+  const int64_t sample = start_thread(), word = sample / 32;
+  if (sample >= job.count) return;
+  int32_t most = 0, winner = 0;
+  for (int32_t sum = 0; sum < job.sums; ++sum) {
+    const int32_t votes = job.bias[sum] + totals[((word / words * job.sums + sum) * 32 + sample % 32) * words + word % words];
+    job.votes[sample * job.sums + sum] = votes;
+    if (sum == 0 || votes > most) most = votes, winner = sum;
+  }
+  job.winners[sample] = winner;
+}
+
+template <class Index>
+void run_in_shared_memory(int device, const Inference& job, int32_t* totals) {
+  const int64_t warps_with_work = (job.host_starts[job.depths] / std::max<int64_t>(job.depths, 1) + 1) / 2;
+  const int block = knob("IW", int(std::clamp<int64_t>(warps_with_work, 4, kMostThreads / kWarp))) * kWarp;
+  launch(device, {(job.count + 31) / 32 * block, block, int(4 * job.slots)}, circuit_kernel<Index>, job, totals);
+}
+
+template <class Index>
+void run_in_device_memory(const Tensor& like, const Inference& job, int64_t all_tiles, int32_t* totals) {
+  const int64_t at_once = std::clamp<int64_t>(int64_t(knob("IM", kWorkspaceBytes >> 20)) * (1 << 20) / (4 * kWarp * job.slots), 1, all_tiles);
+  const Tensor workspace = allocate(like, {at_once, job.slots, kWarp}, ScalarType::Int);
+  uint32_t* const slots = static_cast<uint32_t*>(workspace.data_ptr());
+  for (int64_t first = 0; first < all_tiles; first += at_once) {
+    const int64_t tiles = std::min(at_once, all_tiles - first);
+    launch(job.device, {tiles * kWarp * kMostThreads, kMostThreads}, slice_kernel, job, first, slots);
+    for (int64_t depth = 0; depth < job.depths; ++depth) {
+      const int32_t begin = job.host_starts[depth], end = job.host_starts[depth + 1];
+      launch(job.device, tiles * Grid(end - begin, kTasksPerWarp).blocks() * kWarp, depth_kernel<Index>, job, begin, end,
+             tiles, slots, totals + first * job.sums * 32 * kWarp);
     }
   }
 }
@@ -160,16 +270,16 @@ void run_tile(int device, const Inference& job, const Tile& tile) {
 }  // namespace
 
 void infer(const Tensor& like, const Inference& job) {
-  const int64_t rows = job.slots + most_parts_in_a_class(job) * kPlanes;
-  const int64_t words =
-      std::min(std::clamp<int64_t>(kWorkspaceBytes / (16 * rows) * 4, 4, kMostWords), (job.count + 127) / 128 * 4);
-  const Tensor workspace = allocate(like, {rows, words}, ScalarType::Int);
-  for (int64_t first = 0; first < job.count; first += 32 * words) {
-    const Tile tile = {static_cast<uint32_t*>(workspace.data_ptr()), words, first,
-                       std::min(32 * words, job.count - first)};
-    job.narrow_operands ? run_tile<uint16_t>(like.get_device_index(), job, tile)
-                        : run_tile<uint32_t>(like.get_device_index(), job, tile);
-  }
+  const int words = 4 * job.slots <= most_shared_bytes(job.device) && knob("IS", 1) ? 1 : kWarp;
+  const int64_t tiles = (job.count + 32 * words - 1) / (32 * words);
+  Tensor buffer = allocate(like, {tiles, job.sums, 32 * words}, ScalarType::Int);
+  int32_t* const totals = static_cast<int32_t*>(torch::stable::zero_(buffer).data_ptr());
+  const auto run = [&](auto index) {
+    using Index = decltype(index);
+    words == 1 ? run_in_shared_memory<Index>(job.device, job, totals) : run_in_device_memory<Index>(like, job, tiles, totals);
+  };
+  job.narrow_operands ? run(uint16_t{}) : run(uint32_t{});
+  launch(job.device, job.count, decide_kernel, job, words, totals);
 }
 
 }  // namespace lgn

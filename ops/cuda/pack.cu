@@ -4,12 +4,12 @@
 namespace lgn {
 namespace {
 
-__global__ void pack_kernel(const uint8_t* __restrict__ bits, int64_t wires, int64_t batch,
-                            Packed* __restrict__ packed) {
-  const int64_t words = row_length<Packed>(batch), number = thread_number() / kWarp;
+__global__ void pack_kernel(const uint8_t* bits, int64_t wires, int64_t batch,
+                            Packed* packed) {
+  const int64_t words = row_length<Packed>(batch), number = start_thread() / kWarp;
   const int64_t wire = number / words, sample = number % words * kWarp + lane_number();
   if (wire >= wires) return;
-  const uint32_t word = __ballot_sync(0xffffffffu, sample < batch && bits[wire * batch + sample]);
+  const uint32_t word = __ballot_sync(kWholeWarp, sample < batch && bits[wire * batch + sample]);
   if (lane_number() == 0) packed[number].bits = word;
 }
 

@@ -8,7 +8,9 @@
 #include <immintrin.h>
 #endif
 
-#define LGN_INLINE inline __attribute__((always_inline))
+#include "../scramble.h"
+
+using lgn::scramble;
 
 #if defined(__AVX512BW__)
 constexpr int kVectorBytes = 64;
@@ -54,14 +56,6 @@ LGN_INLINE Words lane_numbers() {
   Words numbers;
   for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
   return numbers;
-}
-
-// The finaliser of MurmurHash3.
-template <class U>
-LGN_INLINE U scramble(U x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bu;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35u;
-  return x ^ (x >> 16);
 }
 
 // The entries from `first` on that the inputs below Inputs choose among. `of_two` holds the 16 functions of the first

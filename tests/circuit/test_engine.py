@@ -83,11 +83,10 @@ def test_a_table_is_one_instruction_and_equal_tables_are_one():
     assert circuit.votes(all_inputs(3))[:, 1].tolist() == (all_inputs(3).sum(1) > 1).tolist()
 
 
-@pytest.mark.parametrize("in_order", [True, False])
-def test_the_twin_runs_every_instruction_of_both_kinds_of_program(in_order):
+def test_the_twin_runs_every_instruction():
     bits, codes = np.random.default_rng(0).random((40, 30)) < 0.5, set()
     for circuit in (random_circuit(0, [30, 500, 500, 500], 5), random_table_circuit(0, [30, 90, 200], 3)):
-        program = compile_program(circuit.netlist, in_order)
+        program = compile_program(circuit.netlist)
         votes, _ = twin.run(program, BitEncoding(30), bits.view(np.uint8))
         assert votes.tolist() == naive_votes(circuit, bits).tolist()
         codes |= program.codes

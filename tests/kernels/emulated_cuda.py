@@ -19,7 +19,7 @@ def pytest_sessionstart():
         flags = [flag.replace("lgn_cpu", "lgn_emulated") for flag in build.common_flags("cpu")]
         flags += [
             "-O1",
-            "-DLGN_INFERS",
+            "-DLGN_GPU",
             "-fvisibility=hidden",
             "-fno-strict-aliasing",
             f"-I{OPS / 'cuda' / 'emulator'}",

@@ -9,7 +9,7 @@ from support import SAMPLERS, TNORMS
 
 from lgn_lightning import GroupSum, LogicLayer, LogicSequential
 from lgn_lightning.circuit.geometry import Sliding
-from lgn_lightning.kernels import functional, ops, twin
+from lgn_lightning.kernels import adam, functional, ops, twin
 from lgn_lightning.kernels.functional import Choice
 from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
@@ -301,3 +301,18 @@ def test_results_are_the_same_on_every_run_and_thread_count(device):
     finally:
         torch.set_num_threads(before)
     assert all(torch.equal(a, b) for other in results[1:] for a, b in zip(results[0], other, strict=True))
+
+
+@pytest.mark.parametrize("decay", [0, 0.1])
+def test_adam(decay, device):
+    # More tensors than one launch takes, and some that start between two aligned addresses.
+    values = [torch.randn(size + 1).to(device)[size % 2 :] for size in [0, 1, 3, 4, 1023, 1024, 5000, *range(12)]]
+    exact = [value.double() for value in values]
+    ours, theirs = (torch.optim.AdamW(part, 0.05, (0.8, 0.99), weight_decay=decay) for part in (values, exact))
+    for _ in range(5):
+        gradients = {value: torch.randn_like(value) * 10.0 ** (len(value) % 5 - 4) for value in values}
+        adam.step(ours, ours.param_groups[0], gradients, torch.tensor(0.05, device=device))
+        for value, gradient in zip(exact, gradients.values(), strict=True):
+            value.grad = gradient.double()
+        theirs.step()
+    assert_near(torch.cat(values), torch.cat(exact), FLOAT32, 8)

@@ -1,79 +1,108 @@
 // Stands in for CUDA's header, so that tests can run the kernels' logic on a CPU. It says nothing about their speed,
 // nor about streams and graphs.
 //
-// The lanes of a warp are coroutines that meet at each shuffle. Warps run last to first, so a kernel that relies on
-// their order gives wrong results.
+// The threads of a block are coroutines. A warp's lanes meet at each shuffle, and the warps at each barrier. Blocks and
+// warps run last to first, so a kernel that relies on their order gives wrong results.
 #pragma once
 
 #include <ucontext.h>
 
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
+#include <vector>
 
-#define LGN_EMULATED_LAUNCH
 #define __global__
 #define __device__
 #define __forceinline__ inline
+#define __launch_bounds__(...)
 
-inline struct { unsigned x; } blockIdx, threadIdx;
+inline struct { unsigned x; } blockIdx, blockDim, threadIdx;
 
 namespace emulator {
 
-inline ucontext_t scheduler, lanes[32];
-inline char stacks[32][64 << 10];
-inline float offered[32], exchanged[32];
-inline int finished;
+enum State { kReady, kShuffling, kAtBarrier, kFinished };
+constexpr int kMostThreads = 1024;
+
+inline ucontext_t scheduler, threads[kMostThreads];
+inline char stacks[kMostThreads][64 << 10];
+inline State states[kMostThreads];
+inline uint32_t offered[32], exchanged[32], present;
+inline std::vector<uint32_t> shared;
 inline std::function<void()> body;
 
-inline const float* exchange(float value) {
+// Little, so that small tests reach the code for circuits that do not fit.
+inline int most_shared_bytes(int) { return 2048; }
+inline uint32_t* shared_words() { return shared.data(); }
+
+inline void pause(State state) {
+  states[threadIdx.x] = state;
+  swapcontext(&threads[threadIdx.x], &scheduler);
+}
+
+inline const uint32_t* exchange(unsigned lanes, uint32_t value) {
   offered[threadIdx.x % 32] = value;
-  swapcontext(&lanes[threadIdx.x % 32], &scheduler);
+  pause(kShuffling);
+  if (lanes & ~present) abort();  // some of these lanes have skipped the shuffle
   return exchanged;
 }
 
-inline void run_warp(int64_t warp) {
-  static ucontext_t blank = [] {
-    ucontext_t context;
-    getcontext(&context);
-    return context;
-  }();
-  for (int lane = 0; lane < 32; ++lane) {
-    lanes[lane] = blank;
-    lanes[lane].uc_stack = {stacks[lane], 0, sizeof stacks[lane]};
-    lanes[lane].uc_link = &scheduler;
-    makecontext(
-        &lanes[lane], [] { body(), ++finished; }, 0);
-  }
-  for (finished = 0; finished < 32;) {
+// Until each lane has finished or waits at a barrier. Returns whether any waits.
+inline bool run_warp(int first) {
+  bool waits = false;
+  for (uint32_t going = ~0u; going;) {
+    uint32_t shuffling = 0;
     for (int lane = 0; lane < 32; ++lane) {
-      blockIdx.x = warp / 8, threadIdx.x = warp % 8 * 32 + lane;
-      swapcontext(&scheduler, &lanes[lane]);
+      threadIdx.x = first + lane;
+      if (!(going >> lane & 1) || states[threadIdx.x] == kFinished) continue;
+      swapcontext(&scheduler, &threads[threadIdx.x]);
+      shuffling |= uint32_t(states[first + lane] == kShuffling) << lane;
+      waits |= states[first + lane] == kAtBarrier;
     }
-    if (finished % 32) abort();  // some lanes wait at a shuffle that others have skipped
-    for (int lane = 0; lane < 32; ++lane) exchanged[lane] = offered[lane];
+    going = present = shuffling;
+    memcpy(exchanged, offered, sizeof offered);
+  }
+  return waits;
+}
+
+inline void run(int64_t blocks, int block, int shared_bytes, std::function<void()> kernel) {
+  ucontext_t blank;
+  getcontext(&blank);
+  body = kernel, blockDim.x = block;
+  while (blocks--) {
+    blockIdx.x = blocks;
+    shared.assign(shared_bytes / 4, 0x5a5a5a5a);
+    for (int thread = 0; thread < block; ++thread) {
+      threads[thread] = blank, states[thread] = kReady;
+      threads[thread].uc_stack = {stacks[thread], 0, sizeof stacks[thread]};
+      threads[thread].uc_link = &scheduler;
+      makecontext(&threads[thread], [] { body(), states[threadIdx.x] = kFinished; }, 0);
+    }
+    for (bool waits = true; waits;) {
+      waits = false;
+      for (int first = block - 32; first >= 0; first -= 32) waits |= run_warp(first);
+    }
   }
 }
 
 }  // namespace emulator
 
-inline float __shfl_xor_sync(unsigned, float value, int distance) {
-  return emulator::exchange(value)[threadIdx.x % 32 ^ distance];
+template <class T>
+T __shfl_xor_sync(unsigned lanes, T value, int distance) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  memcpy(&value, emulator::exchange(lanes, bits) + (threadIdx.x % 32 ^ distance), sizeof bits);
+  return value;
 }
 
-inline uint32_t __ballot_sync(unsigned, bool value) {
-  const float* votes = emulator::exchange(value);
+inline uint32_t __ballot_sync(unsigned lanes, bool value) {
+  const uint32_t* votes = emulator::exchange(lanes, value);
   uint32_t word = 0;
-  for (int lane = 0; lane < 32; ++lane) word |= uint32_t(votes[lane]) << lane;
+  for (int lane = 0; lane < 32; ++lane) word |= votes[lane] << lane;
   return word;
 }
 
-namespace lgn {
-
-template <class... Parameters, class... Arguments>
-void launch(int, int64_t threads, void (*kernel)(Parameters...), Arguments... arguments) {
-  emulator::body = [=] { kernel(arguments...); };
-  for (int64_t warp = (threads + 255) / 256 * 8; warp--;) emulator::run_warp(warp);
-}
-
-}  // namespace lgn
+inline void __syncthreads() { emulator::pause(emulator::kAtBarrier); }
+inline int __popc(uint32_t word) { return __builtin_popcount(word); }
+inline void atomicAdd(int32_t* sum, int32_t value) { *sum += value; }
