@@ -105,7 +105,9 @@ def compare(depth: int, width: int, batch: int, device: str, with_peer: bool) ->
     if gpu and find_spec("difflogic_cuda"):
         import difflogic
 
-        others["difflogic"] = nn.Sequential(*stack(difflogic.LogicLayer, depth, width), difflogic.GroupSum(CLASSES, TAU))
+        others["difflogic"] = nn.Sequential(
+            *stack(difflogic.LogicLayer, depth, width), difflogic.GroupSum(CLASSES, TAU)
+        )
     calls = {name: stepper(network, batch, device) for name, network in others.items()}
     for tnorm, sampler in itertools.product(["product", "zadeh", "lukasiewicz"], ["softmax", "gumbel"]):
         calls[f"{tnorm}, {sampler}"] = stepper(

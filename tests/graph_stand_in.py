@@ -1,4 +1,4 @@
-"""Stands in for a CUDA graph on the CPU: it records operations with their memory and constants, and replays only those."""
+"""Stands in for a CUDA graph on the CPU: records operations, with their memory and constants, and replays them."""
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode

@@ -55,5 +55,3 @@ def fuse(netlist: Netlist) -> Instructions:
         depths[x[fused] >> 1] = 0
         fusable[nodes] = is_gate & ~fused & (readers[nodes] == 1)
     return Instructions(codes, operands, np.pad(netlist.tables, (first, 0)), depths)
-
-

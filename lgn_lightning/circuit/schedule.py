@@ -11,7 +11,7 @@ import numpy as np
 
 from .instructions import Instructions, fuse
 from .netlist import Netlist
-from .program import FEWEST_TABLE_INPUTS, Fragment, Op, Program, table_pieces
+from .program import Fragment, Op, Program, table_pieces
 from .slots import Step, assign_slots
 
 _VOTES_PER_BATCH = 128
@@ -87,5 +87,3 @@ def _order(netlist: Netlist, instructions: Instructions) -> Iterator[_Step]:
                     counted = voters[start : start + _VOTES_PER_BATCH]
                     yield _Step(counted[only_votes[counted]], counted, inverted)
         yield _Step(nothing, nothing, then=Op.CLOSE)
-
-

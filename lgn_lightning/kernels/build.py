@@ -58,7 +58,12 @@ def _load(device_type: str) -> Any:
         if device_type == "cpu":
             flags += native.VECTOR_FLAGS.get(torch.backends.cpu.get_cpu_capability(), [])
         headers = [*OPS.glob("*.h"), OPS / "runtime" / "codes.h", *(OPS / device_type).glob("*.*h")]
-        facts = [torch.__version__, str(torch.version.cuda), *flags, *(_architectures() if device_type == "cuda" else [])]
+        facts = [
+            torch.__version__,
+            str(torch.version.cuda),
+            *flags,
+            *(_architectures() if device_type == "cuda" else []),
+        ]
         cached = native.cached_library(f"lgn_{device_type}", facts, [*sources(device_type), *headers])
         if cached.exists():
             torch.ops.load_library(str(cached))
@@ -81,7 +86,8 @@ def _build(device_type: str, flags: list[str], folder: Path) -> Path:
 
     if not shutil.which(compiler := os.environ.get("CXX", "c++")):
         raise FileNotFoundError(f"{compiler} was not found")
-    with _ninja_on_path(), toolkit.in_use(folder) if device_type == "cuda" else nullcontext([]) as linker_flags:
+    tools: Any = toolkit.in_use(folder) if device_type == "cuda" else nullcontext([])
+    with _ninja_on_path(), tools as linker_flags:
         built = load(
             f"lgn_{device_type}",
             [str(path) for path in sources(device_type)],

@@ -1,7 +1,6 @@
 """Compiles the CUDA sources for every supported architecture. It needs nvcc, but no GPU and no CUDA build of torch."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +9,13 @@ from pathlib import Path
 from torch.utils.cpp_extension import COMMON_NVCC_FLAGS, include_paths
 
 from .build import common_flags, sources
+from .toolkit import compilers
 
-ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
+ARCHITECTURES = (75, 80, 89, 90, 100, 120)
 
 
 def main() -> None:
-    nvcc = shutil.which(os.environ.get("NVCC", "nvcc"))
+    nvcc = os.environ.get("NVCC") or next(map(str, compilers()), None)
     if nvcc is None:
         raise SystemExit("nvcc was not found. Install the CUDA toolkit, or name the compiler in NVCC.")
     flags = [*common_flags("cuda"), *COMMON_NVCC_FLAGS, "-std=c++17", *(f"-isystem={path}" for path in include_paths())]

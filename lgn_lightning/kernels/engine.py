@@ -21,7 +21,13 @@ def _arguments(circuit: Circuit, encoding: Encoding, device: torch.device) -> tu
     compiled = compile_tasks(circuit.netlist)
     column, low, high = encoding.tests[compiled.inputs].T
     tests = np.column_stack([column, low, high - low, compiled.inputs])[column.argsort(kind="stable")]
-    arrays = tests.astype(np.int32), compiled.tasks, compiled.starts, compiled.operands, circuit.netlist.bias.astype(np.int32)
+    arrays = (
+        tests.astype(np.int32),
+        compiled.tasks,
+        compiled.starts,
+        compiled.operands,
+        circuit.netlist.bias.astype(np.int32),
+    )
     on_device = (torch.from_numpy(array).to(device) for array in arrays)
     return *on_device, torch.from_numpy(compiled.starts), encoding.features, compiled.slots
 

@@ -33,9 +33,11 @@ def capture(step: Callable[[], Tensor]) -> tuple[Replay, Tensor]:
     gc.disable()
     try:
         # A capture that fails restores neither the stream nor the generator.
-        with torch.cuda.stream(torch.cuda.current_stream()):
-            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
-                result = step()
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+        ):
+            result = step()
     except RuntimeError:
         generator.graphsafe_set_state(spare)
         raise
@@ -64,7 +66,8 @@ def graphs_work(device: torch.device) -> bool:
 
 def _trial(device: torch.device, replays: bool) -> tuple[Tensor, int]:
     with torch.random.fork_rng([device]), torch.cuda.device(device):
-        torch.default_generator.manual_seed(0), torch.cuda.manual_seed(0)
+        torch.default_generator.manual_seed(0)
+        torch.cuda.manual_seed(0)
         network = LogicSequential(LogicLayer(8, 32, sampler="gumbel"), LogicLayer(32, 32), GroupSum(2)).to(device)
         step = GraphedStep(network, torch.optim.Adam(network.parameters(), 0.1, fused=True))
         for x in torch.rand(_EAGER_STEPS + 4, 16, 8, device=device):
@@ -156,7 +159,7 @@ class GraphedStep:
         return graph.loss.clone()
 
     def _observe(self) -> tuple[Any, ...]:
-        """Differs whenever anything does that a graph has built in. Ids stay theirs, because `_held` has the objects."""
+        """Differs whenever anything does that a graph has built in. `_held` keeps the ids from being reused."""
         optimizer: Any = self.optimizer
         values: list[Any] = []
         tensors: list[Any] = []
@@ -188,7 +191,8 @@ class GraphedStep:
         )
         network: Any = self.network
         encodes = isinstance(network, nn.Sequential) and isinstance(network[0], Encoder)
-        self._encoder, self._layers = (network[0], network[1:]) if encodes else (lambda x: x, network)
+        self._encoder: nn.Module = network[0] if encodes else nn.Identity()
+        self._layers: nn.Module = network[1:] if encodes else network
 
     def _set_rates(self, device: torch.device) -> None:
         for index, group in enumerate(self.optimizer.param_groups):

@@ -89,7 +89,10 @@ def test_a_graph_never_outlives_what_it_recorded(change, device):
 
 def test_a_loss_that_cannot_be_recorded_still_trains_after_one_message(device, monkeypatch):
     monkeypatch.setattr(native, "_warned", set())
-    network, x = LogicSequential(LogicLayer(4, 8, sampler="gumbel"), GroupSum(2)).to(device), torch.rand(8, 4).to(device)
+    network, x = (
+        LogicSequential(LogicLayer(4, 8, sampler="gumbel"), GroupSum(2)).to(device),
+        torch.rand(8, 4).to(device),
+    )
 
     def loss(scores, labels):
         return nn.functional.cross_entropy(scores, labels) * (1 + labels.max().item())
@@ -119,7 +122,11 @@ class DoubledGradients(Callback):
             weight.grad[::2] *= -2
 
 
-CONVOLUTION = [{"type": "LogicConv2d", "out_channels": 4}, {"type": "OrPool2d"}, {"type": "LogicLayer", "out_features": 20}]
+CONVOLUTION = [
+    {"type": "LogicConv2d", "out_channels": 4},
+    {"type": "OrPool2d"},
+    {"type": "LogicLayer", "out_features": 20},
+]
 FITS = {
     "plain": (1, lambda: {"model": {"freeze": 0}}),
     "freezing": (2, lambda: {"model": {"freeze": 0.5}}),
