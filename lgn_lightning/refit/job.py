@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-LINE_BITS, MOST_UNITS, MOST_ENTRIES = 512, 15, 30_000
+LINE_BITS, MOST_UNITS, MOST_ENTRIES, MOST_ROWS = 512, 15, 30_000, 2**22
 
 AddUp = Callable[[np.ndarray], None]
 """Replaces int16 sums by their totals over all processes."""
@@ -46,7 +46,8 @@ class Sweep:
         seed: Of the rounding, and of which wires and features are tried.
         tau: Votes divided by this are the logits.
         searches: The wires that an existing node chooses again. A new one chooses them all.
-        tiles_searched: How many tiles of 512 features each search looks at.
+        tiles_searched: How many tiles of 512 features each search looks at. The first is that of the wire
+            to replace. A new node keeps to the same tiles for all its wires.
         share: Of their features, the 256ths that it may take.
         shrink: The units of gain that count as no evidence.
         opening: The price, in units, of a feature that no node reads yet.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..common.plain_library import load, thread_count
-from .job import LINE_BITS, Nodes, Sweep
+from .job import LINE_BITS, MOST_ENTRIES, MOST_ROWS, Nodes, Sweep
 
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
 _ADD_UP = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int16), _NUMBER)
@@ -77,6 +77,8 @@ class Bits:
 
     def sweep(self, nodes: Nodes, sweep: Sweep) -> Nodes:
         """The nodes after it."""
+        if self.rows > MOST_ROWS or sweep.most_entries > MOST_ENTRIES:
+            raise ValueError(f"a sweep takes at most {MOST_ROWS:,} rows, and {MOST_ENTRIES:,} units for a node")
         fitted, rows = nodes.padded(int(sweep.order.max()) + 1), self._blocks * LINE_BITS
         arrays = (
             _by_place(sweep.labels, rows, np.int32),

@@ -100,7 +100,11 @@ class Bits:
             others = wires[:slot] if is_new else np.delete(wires, slot)
             best, totals = -np.inf if is_new else worth(cell_sums(wires)), cell_sums(others)
             gains = (self._cells(others, rows) == np.arange(len(totals))[:, None]) * units[rows].astype(np.float32)
-            for tile in ((own_seed + turn) % tiles for turn in range(min(sweep.tiles_searched, tiles))):
+            if not (is_new and slot):
+                first = seed % tiles if is_new else int(wires[slot]) // LINE_BITS
+                turns = range(1, min(sweep.tiles_searched, tiles))
+                searched = [first, *((first + 1 + (own_seed + turn) % (tiles - 1)) % tiles for turn in turns)]
+            for tile in searched:
                 own = slice(tile * LINE_BITS, (tile + 1) * LINE_BITS)
                 ones = _added_up(gains @ self._bits[own][:, rows].T, sweep)
                 features, tile_seed = np.arange(ones.shape[1]), own_seed + tile

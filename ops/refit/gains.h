@@ -6,13 +6,15 @@
 
 #include "job.h"
 
-constexpr int kMostUnits = 15, kUnitBits = 5;
+constexpr int kMostUnits = 15, kMostEntries = 1 << 15, kUnitBits = 5, kCellShift = 27;
+constexpr uint32_t kRowMask = (1 << (kCellShift - kUnitBits)) - 1;
 
-// A row that matters to a node: its number, above its units plus 16.
+// A row that matters to a node: its cell, above its number, above its units plus 16.
 struct Active {
   uint32_t packed;
 
-  uint32_t row() const { return packed >> kUnitBits; }
+  uint32_t cell() const { return packed >> kCellShift; }
+  uint32_t row() const { return packed >> kUnitBits & kRowMask; }
   int units() const { return int(packed & 31) - 16; }
 };
 
@@ -50,7 +52,7 @@ inline void gains_of_block(const Bits& bits, const Nodes& nodes, const Sweep& sw
                            int32_t* all_scores, Words* scratch, uint32_t** ends) {
   const int64_t classes = nodes.classes;
   Words *const added = scratch, *const removed = scratch + classes, *const powers = scratch + 2 * classes;
-  const int32_t shift = (turn.removed >= 0) - (turn.added >= 0), slope = sweep.slope, lowest = -(60 << 23) / slope;
+  const int32_t slope = sweep.slope, lowest = -(60 << 23) / slope;
   for (int part = 0; part < kParts; ++part) {
     for (int64_t own = 0; own < classes; ++own) {
       const int64_t vector = block * kParts + part;
@@ -61,8 +63,10 @@ inline void gains_of_block(const Bits& bits, const Nodes& nodes, const Sweep& sw
       int32_t* const scores = scores_at(all_scores, classes, block, bit, part);
       Ints top = Ints{} + INT32_MIN;
       for (int64_t own = 0; own < classes; ++own) {
-        const Ints change = Ints(added[own] >> bit & 1) - Ints(removed[own] >> bit & 1);
-        const Ints score = load<Ints>(scores + 16 * own) + change + change + shift;
+        // Only differences between the classes matter, so a no takes nothing away.
+        Ints score = load<Ints>(scores + 16 * own);
+        score = (added[own] & 1u << bit) != 0 ? score + 2 : score;
+        score = (removed[own] & 1u << bit) != 0 ? score - 2 : score;
         store(scores + 16 * own, score);
         top = larger(top, score);
       }

@@ -33,7 +33,7 @@ class Prices {
 
   void use(const int32_t* wires, int64_t count, int change) {
     for (const int32_t* wire = wires; wire < wires + count; ++wire) {
-      uint16_t& price = prices_[*wire / kLineBits * kLineBits + *wire % 16 * 32 + *wire % kLineBits / 16];
+      uint16_t& price = prices_[*wire / kLineBits * kLineBits + Line::place_of(*wire)];
       // Written only if it changes, so that the other threads keep their copies.
       if (const uint16_t now = (uses_[*wire] += change) ? 0 : opening_; price != now) price = now;
     }

@@ -33,7 +33,7 @@ using Floats = VectorOf<float>::Type;
 
 // A line is 512 bits: those of one row in a tile of features, or those of one feature in a block of rows.
 constexpr int kLineBits = 512, kLineBytes = 64, kParts = kLineBytes / kVectorBytes, kLanes = kVectorBytes / 4;
-constexpr int kMostInputs = 6, kMostCells = 64;
+constexpr int kMostInputs = 6, kMostCells = 64, kMostHalves = 32;
 
 template <class V>
 LGN_INLINE V load(const void* from) {
@@ -56,6 +56,28 @@ LGN_INLINE Words lane_numbers() {
   Words numbers;
   for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
   return numbers;
+}
+
+LGN_INLINE uint32_t sum_of(Words words) {
+  uint32_t sum = 0;
+  for (int lane = 0; lane < kLanes; ++lane) sum += words[lane];
+  return sum;
+}
+
+// A column's bits in these rows, whose blocks rise from that of `first` to that of `last`.
+LGN_INLINE Words bits_at(const uint8_t* column, Words rows, uint32_t first, uint32_t last) {
+  Words words;
+#if defined(__AVX512BW__)
+  if (first /= kLineBits, last /= kLineBits; last - first < 2) {
+    const __m512i low = load<__m512i>(column + first * kLineBytes), high = load<__m512i>(column + last * kLineBytes);
+    words = Words(_mm512_permutex2var_epi32(low, __m512i((rows >> 5) - 16 * first), high));
+  } else {
+    words = Words(_mm512_i32gather_epi32(__m512i(rows >> 5), column, 4));
+  }
+#else
+  for (int lane = 0; lane < kLanes; ++lane) words[lane] = load<uint32_t>(column + rows[lane] / 32 * 4);
+#endif
+  return words >> (rows & 31) & 1;
 }
 
 // The entries from `first` on that the inputs below Inputs choose among. `of_two` holds the 16 functions of the first

@@ -1,63 +1,57 @@
 // Fits one node to its active rows.
 //
-// To choose a wire, the rows are grouped by the cell that the other wires select, each repeated once per unit. Within a
-// cell, carry-save adders count every feature of a tile at once. A feature is worth the sum, over the two halves of
-// every cell, of how far the gain lies beyond ±shrink.
+// To choose a wire, the other wires divide the rows into cells. A feature is worth the sum, over the two halves that it
+// makes of every cell, of how far the gain lies beyond ±shrink.
 #pragma once
 
-#include <cstdlib>
 #include <vector>
 
-#include "gains.h"
+#include "cells.h"
 
 class NodeFitter {
  public:
   std::vector<Active> active;
 
-  // `prices` is [tiles][16 bit positions][32 lanes]: what using each feature costs, or 0xffff where there is none.
+  // `prices` is laid out like a `Line` for each tile: what using a feature costs, or 0xffff where there is none.
   void fit(const Bits& bits, const Sweep& sweep, const uint16_t* prices, uint32_t seed, bool is_new, int inputs,
            int32_t* wires, uint64_t* table) {
     thin(sweep, seed);
-    cells_.assign(active.size(), 0);
-    for (int slot = 0; slot < inputs && !is_new; ++slot) read_wire(bits, slot, wires[slot]);
+    tiles_.resize(std::min(sweep.tiles_searched, bits.tiles));
+    lines_.resize(kMostHalves * tiles_.size() + 1);
+    int slot = 0;
     for (int search = 0; search < (is_new ? inputs : sweep.searches); ++search) {
-      const int slot = is_new ? search : (seed % 720 + search) % inputs, cells = is_new ? 2 << slot : 1 << inputs;
       const uint32_t own_seed = scramble(seed + search + 1);
-      sum_cells(sweep, cells);
-      group(bits, cells, slot);
-      int best = is_new ? -kNoFeature : 0, wire = is_new ? 0 : wires[slot];
-      for (int cell = 0; cell < cells && !is_new; ++cell) best += std::max(abs(totals_[cell]) - int(sweep.shrink), 0);
-      for (int64_t turn = 0; turn < std::min(sweep.tiles_searched, bits.tiles); ++turn) {
-        const int64_t tile = (own_seed + turn) % bits.tiles;
-        count_tile(bits.tile(tile), cells / 2, slot);
-        if (sweep.add_up) sweep.add_up(&sums_[0][0], cells / 2 * kLineBits);
-        const int32_t key = best_in_tile(sweep, prices + tile * kLineBits, cells / 2, slot, own_seed + tile);
-        if (key >> 9 > best) best = key >> 9, wire = tile * kLineBits + ((key ^ (own_seed + tile)) & 511);
+      slot = is_new ? search : (seed % 720 + search) % inputs;
+      const int cells = 1 << (is_new ? slot : inputs - 1);
+      if (is_new && slot) {
+        divide_cells(bits, wires[slot - 1], slot - 1);
+      } else {
+        draw_tiles(bits.tiles, is_new ? seed % bits.tiles : wires[slot] / kLineBits, own_seed);
+        for (int other = 0; !is_new && other < inputs - 1; ++other)
+          read_wire(bits, wires[other + (other >= slot)], other);
+        count_cells(bits, cells);
       }
-      if (is_new || wire != wires[slot]) read_wire(bits, slot, wires[slot] = wire);
+      choose_wire(sweep, prices, cells, own_seed, is_new, wires[slot]);
     }
-    sum_cells(sweep, 1 << inputs);
-    *table = 0;
-    for (int cell = 0; cell < 1 << inputs; ++cell) {
-      int sum = totals_[cell] * inputs;
-      // With little evidence, a cell follows its neighbours.
-      for (int i = 0; i < inputs && abs(totals_[cell]) <= sweep.shrink; ++i) sum += totals_[cell ^ 1 << i];
-      *table |= uint64_t(sum > 0) << cell;
-    }
+    *table = table_of(sweep, inputs, slot);
   }
 
  private:
-  static constexpr int kNoFeature = 1 << 17, kGroup = 8;
-  static constexpr uint32_t kNegative = 1u << 31;
+  static constexpr int kNoFeature = 1 << 17;
 
-  // The cell whose other bits are those of `half`.
-  static int with_bit(int half, int slot, int bit) {
-    return half >> slot << (slot + 1) | bit << slot | (half & ((1 << slot) - 1));
+  // The first line holds the cells' totals. The others go cell by cell, so that those in use lie together.
+  Line& line(int cell, size_t turn) { return lines_[1 + cell * tiles_.size() + turn]; }
+
+  // With rows that gain nothing, up to whole vectors.
+  void pad() {
+    const uint32_t last = active.empty() ? 0 : active.back().row();
+    active.resize((active.size() + kLanes - 1) / kLanes * kLanes, {last << kUnitBits | 16});
   }
 
   // Keeps a random part of the rows, if they have more units than 16-bit sums hold.
   void thin(const Sweep& sweep, uint32_t seed) {
     for (;; seed = scramble(seed + 1)) {
+      pad();
       int64_t units = 0;
       for (const Active one : active) units += abs(one.units());
       if (sweep.add_up) {
@@ -67,145 +61,106 @@ class NodeFitter {
         units = digits[0] + (digits[1] << 7) + (digits[2] << 14) + (int64_t(digits[3]) << 21);
       }
       if (units <= sweep.most_entries) return;
-      const uint32_t bar = (sweep.most_entries * 15 / 16 << 32) / units;
-      size_t kept = 0;
-      for (const Active one : active)
-        active[kept] = one, kept += scramble(one.row() + uint32_t(sweep.first_row) + seed) < bar;
-      active.resize(kept);
+      const uint32_t bar = (sweep.most_entries * 15 / 16 << 32) / units, offset = sweep.first_row + seed;
+      active.resize(select(active.data(), [=](Words rows) { return scramble((rows >> kUnitBits) + offset) < bar; }));
     }
   }
 
-  void read_wire(const Bits& bits, int slot, int32_t wire) {
+  // Copies the active rows that pass, and returns their number.
+  template <class Passes>
+  size_t select(Active* to, Passes passes) const {
+    uint32_t *const first = reinterpret_cast<uint32_t*>(to), *end = first;
+    for (const Active *at = active.data(), *last = at + active.size(); at < last; at += kLanes)
+      end = append_where(end, load<Words>(at), passes(load<Words>(at)));
+    return end - first;
+  }
+
+  void draw_tiles(int64_t tiles, int64_t first, uint32_t seed) {
+    tiles_[0] = first;
+    for (size_t turn = 1; turn < tiles_.size(); ++turn)
+      tiles_[turn] = (first + 1 + (seed + turn) % (tiles - 1)) % tiles;
+  }
+
+  // Sets one bit of each row's cell. Returns the number of ones.
+  size_t read_wire(const Bits& bits, int32_t wire, int bit) {
     const uint8_t* const column = bits.feature(wire);
-    const Active* const rows = active.data();
-    uint8_t* const cells = cells_.data();
-    for (size_t i = 0, count = active.size(); i < count; ++i) {
-      const uint32_t row = rows[i].row();
-      cells[i] = (cells[i] & ~(1 << slot)) | (column[row / 8] >> row % 8 & 1) << slot;
+    Words ones = {};
+    for (Active *at = active.data(), *last = at + active.size(); at < last; at += kLanes) {
+      const Words rows = load<Words>(at);
+      const Words values = bits_at(column, rows >> kUnitBits & kRowMask, at->row(), at[kLanes - 1].row());
+      store(at, (rows & ~(1u << (kCellShift + bit))) | values << (kCellShift + bit));
+      ones += values;
+    }
+    return sum_of(ones);
+  }
+
+  void count_cells(const Bits& bits, int cells) {
+    lists_.fill(bits, active.data(), active.size(), cells);
+    for (int cell = 0; cell < cells; ++cell) lines_[0].sums[cell] = lists_.total(cell);
+    for (size_t turn = 0; turn < tiles_.size(); ++turn) {
+      for (int cell = 0; cell < cells; ++cell) lists_.count(bits.tile(tiles_[turn]), cell, line(cell, turn));
     }
   }
 
-  void sum_cells(const Sweep& sweep, int cells) {
-    // Both counts in one word, and four copies, since neighbouring rows often share a cell.
-    uint32_t sums[4][kMostCells] = {};
-    for (size_t i = 0; i < active.size(); ++i) {
-      const int units = active[i].units();
-      sums[i % 4][cells_[i]] += uint32_t(std::max(units, 0)) | uint32_t(std::max(-units, 0)) << 16;
-    }
-    for (int cell = 0; cell < cells; ++cell) {
-      const uint32_t both = sums[0][cell] + sums[1][cell] + sums[2][cell] + sums[3][cell];
-      positive_[cell] = both & 0xffff, negative_[cell] = both >> 16, totals_[cell] = positive_[cell] - negative_[cell];
-    }
-    if (sweep.add_up) sweep.add_up(totals_, cells);
-  }
-
-  // Lists each half-cell's rows as byte offsets into a tile, once per unit, and padded with the row of zeros.
-  void group(const Bits& bits, int cells, int slot) {
-    uint32_t* ends[kMostCells];
-    uint8_t half_of[kMostCells];
-    size_t size = 0;
-    for (int half = 0; half < cells / 2; ++half) {
-      const int off = with_bit(half, slot, 0), on = with_bit(half, slot, 1);
-      half_of[off] = half_of[on] = half, starts_[half] = size;
-      sizes_[half] = positive_[off] + positive_[on] + negative_[off] + negative_[on];
-      size += sizes_[half] + 16;
-    }
-    if (entries_.size() < size) entries_.resize(size);
-    for (int half = 0; half < cells / 2; ++half) ends[half] = entries_.data() + starts_[half];
-    const auto repeat = [](uint32_t* to, uint32_t entry) {
-      for (int part = 0; part < kParts; ++part) store(to + part * kLanes, Words{} + entry);
+  // Only the rows on the wire's rarer side are counted. The other side has what remains of each cell's sums.
+  void divide_cells(const Bits& bits, int32_t wire, int bit) {
+    const int cells = 1 << bit;
+    const uint32_t side = 2 * read_wire(bits, wire, bit) < active.size();
+    if (rarer_.size() < active.size()) rarer_.resize(active.size());
+    const size_t count = select(rarer_.data(), [=](Words rows) { return (rows >> (kCellShift + bit) & 1) == side; });
+    lists_.fill(bits, rarer_.data(), count, cells);
+    const auto divide = [=](auto counted, int16_t* off, int16_t* on) {
+      const decltype(counted) rest = load<decltype(counted)>(off) - counted;
+      store(side ? on : off, counted), store(side ? off : on, rest);
     };
-    const Active* const rows = active.data();
-    const uint8_t* const own_cells = cells_.data();
-    for (size_t i = 0, count = active.size(); i < count; ++i) {
-      const int units = rows[i].units();
-      uint32_t*& end = ends[half_of[own_cells[i]]];
-      uint32_t* const to = end;
-      end = to + abs(units);
-      repeat(to, rows[i].row() * kLineBytes | (uint32_t(units) & kNegative));
-    }
-    for (int half = 0; half < cells / 2; ++half) repeat(ends[half], bits.rows() * kLineBytes);
-  }
-
-  static LGN_INLINE Words add(Words& sum, Words x, Words y) {
-    const Words before = sum;
-#if defined(__AVX512BW__)
-    sum = Words(_mm512_ternarylogic_epi32(__m512i(before), __m512i(x), __m512i(y), 0x96));
-    return Words(_mm512_ternarylogic_epi32(__m512i(before), __m512i(x), __m512i(y), 0xe8));
-#else
-    sum = before ^ x ^ y;
-    return (before & x) | ((before ^ x) & y);
-#endif
-  }
-
-  // Eight planes become eight vectors of bytes: vector b holds the counts of the features at bit b of each byte.
-  static LGN_INLINE void planes_to_bytes(Words* planes) {
-    uint32_t mask = 0x0f0f0f0f;
-#pragma GCC unroll 3
-    for (int span = 4; span; span /= 2, mask ^= mask << span) {
-#pragma GCC unroll 4
-      for (int i = 0; i < 8; i = (i + span + 1) & ~span) {
-        const Words swapped = (planes[i] >> span ^ planes[i + span]) & mask;
-        planes[i] ^= swapped << span, planes[i + span] ^= swapped;
+    for (int cell = 0; cell < cells; ++cell)
+      divide(lists_.total(cell), lines_[0].sums + cell, lines_[0].sums + cells + cell);
+    for (size_t turn = 0; turn < tiles_.size(); ++turn) {
+      for (int cell = 0; cell < cells; ++cell) {
+        Line counted;
+        lists_.count(bits.tile(tiles_[turn]), cell, counted);
+        int16_t *const off = line(cell, turn).sums, *const on = line(cells + cell, turn).sums;
+        for (int at = 0; at < kLineBits; at += 2 * kLanes) divide(load<Shorts>(counted.sums + at), off + at, on + at);
       }
     }
   }
 
-  // The gain of each feature's ones in each half-cell. A negative row counts its zeros, which is that less a constant.
-  void count_tile(const uint8_t* tile, int halves, int slot) {
-    for (int half = 0; half < halves; ++half) {
-      const int size = sizes_[half], depth = 32 - __builtin_clz(size | 1);
-      const uint16_t negative = negative_[with_bit(half, slot, 0)] + negative_[with_bit(half, slot, 1)];
-      for (int part = 0; part < kParts; ++part) {
-        const uint32_t* entry = entries_.data() + starts_[half];
-        const auto line = [&](int i) {
-          return load<Words>(tile + (entry[i] & ~kNegative) + part * kVectorBytes) ^
-                 Words((Ints{} + int32_t(entry[i])) >> 31);
-        };
-        Words planes[16] = {}, ones = {}, twos = {}, fours = {}, low[5] = {};
-        for (int done = 0; done < size;) {
-          // Five more planes stay in registers, and hold 31 groups.
-          for (const int end = std::min(size, done + 31 * kGroup); done < end; done += kGroup, entry += kGroup) {
-            const Words first = add(ones, line(0), line(1)), second = add(ones, line(2), line(3));
-            const Words third = add(ones, line(4), line(5)), fourth = add(ones, line(6), line(7));
-            const Words early = add(twos, first, second), late = add(twos, third, fourth);
-            Words carry = add(fours, early, late);
-#pragma GCC unroll 5
-            for (Words& plane : low) {
-              const Words next = plane & carry;
-              plane ^= carry, carry = next;
-            }
-          }
-          Words carry = {};
-#pragma GCC unroll 5
-          for (int i = 0; i < 5; ++i) carry = add(planes[3 + i], low[i], carry), low[i] = Words{};
-          for (int i = 8; i < depth; ++i) carry = add(planes[i], carry, Words{});
-        }
-        planes[0] = ones, planes[1] = twos, planes[2] = fours;
-        planes_to_bytes(planes);
-        if (depth > 8) planes_to_bytes(planes + 8);
-#pragma GCC unroll 8
-        for (int bit = 0; bit < 8; ++bit) {
-          const Halves low_bytes = Halves(planes[bit]), high_bytes = Halves(planes[8 + bit]);
-          int16_t* const to = &sums_[half][32 * bit + part * 2 * kLanes];
-          store(to, Halves((low_bytes & 0xff) | high_bytes << 8) - negative);
-          store(to + 8 * 32, Halves(low_bytes >> 8 | (high_bytes & 0xff00)) - negative);
-        }
+  // It leaves the sums of the wire's two halves of each cell in `halves_`.
+  void choose_wire(const Sweep& sweep, const uint16_t* prices, int cells, uint32_t seed, bool is_new, int32_t& wire) {
+    const size_t stride = tiles_.size();
+    const Line* lines = lines_.data();
+    if (sweep.add_up) {
+      added_up_.assign(lines, lines + 1 + cells * stride);
+      sweep.add_up(added_up_[0].sums, added_up_.size() * kLineBits);
+      lines = added_up_.data();
+    }
+    const auto take = [&](int32_t feature, size_t turn) {
+      int worth = 0;
+      for (int cell = 0; cell < cells; ++cell) {
+        halves_[cell][1] = lines[1 + cell * stride + turn].sums[Line::place_of(feature)];
+        halves_[cell][0] = lines[0].sums[cell] - halves_[cell][1];
+        for (const int sum : halves_[cell]) worth += std::max(abs(sum) - int(sweep.shrink), 0);
       }
+      return wire = feature, worth;
+    };
+    int best = is_new ? -kNoFeature : take(wire, 0);
+    for (size_t turn = 0; turn < stride; ++turn) {
+      const int64_t first = tiles_[turn] * kLineBits;
+      const uint32_t tile_seed = seed + tiles_[turn];
+      const int32_t key = best_in_tile(sweep, prices + first, lines[0].sums, lines + 1 + turn, cells, tile_seed);
+      if (key >> 9 > best) best = key >> 9, take(first + ((key ^ tile_seed) & 511), turn);
     }
   }
 
   // The largest of: worth less price, above 9 bits that are the feature's number xor the seed, which breaks ties.
-  int32_t best_in_tile(const Sweep& sweep, const uint16_t* prices, int halves, int slot, uint32_t seed) const {
+  int32_t best_in_tile(const Sweep& sweep, const uint16_t* prices, const int16_t* totals, const Line* lines, int cells,
+                       uint32_t seed) const {
     const Shorts shrink = Shorts{} + int16_t(sweep.shrink);
-    int16_t totals[kMostCells / 2];
-    for (int half = 0; half < halves; ++half)
-      totals[half] = totals_[with_bit(half, slot, 0)] + totals_[with_bit(half, slot, 1)];
     Ints best = Ints{} - (kNoFeature << 9);
     for (int at = 0; at < kLineBits; at += 2 * kLanes) {
-      Halves worth = Halves{} - uint16_t(2 * halves * sweep.shrink);
-      for (int half = 0; half < halves; ++half) {
-        const Shorts on = load<Shorts>(&sums_[half][at]), off = totals[half] - on;
+      Halves worth = Halves{} - uint16_t(2 * cells * sweep.shrink);
+      for (int cell = 0; cell < cells; ++cell) {
+        const Shorts on = load<Shorts>(lines[cell * tiles_.size()].sums + at), off = totals[cell] - on;
         worth += Halves(larger(on < 0 ? -on : on, shrink)) + Halves(larger(off < 0 ? -off : off, shrink));
       }
       const Words pairs = Words(worth), price_pairs = load<Words>(prices + at);
@@ -222,9 +177,23 @@ class NodeFitter {
     return key;
   }
 
-  alignas(64) int16_t sums_[kMostCells / 2][kLineBits];  // [16 bit positions][32 lanes] each
-  std::vector<uint8_t> cells_;
-  std::vector<uint32_t> entries_;
-  int16_t totals_[kMostCells];
-  int positive_[kMostCells], negative_[kMostCells], starts_[kMostCells / 2], sizes_[kMostCells / 2];
+  uint64_t table_of(const Sweep& sweep, int inputs, int slot) const {
+    int sums[kMostCells];
+    for (int entry = 0; entry < 1 << inputs; ++entry)
+      sums[entry] = halves_[entry >> (slot + 1) << slot | (entry & ((1 << slot) - 1))][entry >> slot & 1];
+    uint64_t table = 0;
+    for (int entry = 0; entry < 1 << inputs; ++entry) {
+      int neighbours = 0;
+      for (int i = 0; i < inputs; ++i) neighbours += sums[entry ^ 1 << i];
+      // With little evidence, an entry follows its neighbours.
+      table |= uint64_t(sums[entry] * inputs + (abs(sums[entry]) <= sweep.shrink) * neighbours > 0) << entry;
+    }
+    return table;
+  }
+
+  CellLists lists_;
+  std::vector<Active> rarer_;
+  std::vector<int64_t> tiles_;
+  std::vector<Line> lines_, added_up_;
+  int halves_[kMostHalves][2];
 };
