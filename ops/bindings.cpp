@@ -298,15 +298,17 @@ void adam_op(std::vector<Tensor> values, std::vector<Tensor> grads, std::vector<
   std::vector<Trained> tensors;
   for (size_t i = 0; i < values.size(); ++i) {
     const int64_t size = values[i].numel();
-    tensors.push_back({flat(values[i], size, device), flat(means.at(i), size, device), flat(squares.at(i), size, device),
-                       flat(grads.at(i), size, device), flat(steps.at(i), 1, device), size});
+    tensors.push_back({flat(values[i], size, device), flat(means.at(i), size, device),
+                       flat(squares.at(i), size, device), flat(grads.at(i), size, device), flat(steps.at(i), 1, device),
+                       size});
   }
   adam_step({device, flat(rate, 1, device), float(1 - beta1), float(1 - beta2), float(std::log(beta1)),
              float(std::log(beta2)), float(epsilon), float(weight_decay)},
             tensors);
 }
 
-std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands, Tensor bias, Tensor host_starts, int64_t columns, int64_t slots) {
+std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands,
+                                    Tensor bias, Tensor host_starts, int64_t columns, int64_t slots) {
   const int device = device_of(rows);
   const bool narrow = operands.scalar_type() == ScalarType::UInt16;
   Tensor votes = allocate(rows, {rows.size(0), bias.numel()}, ScalarType::Int);

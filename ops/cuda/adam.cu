@@ -42,7 +42,8 @@ __global__ void adam_kernel(const Adam adam, const Tensors tensors) {
   const int64_t at = (thread - int64_t(tensors.first_blocks[index]) * kAdamBlock) * kCount;
   const uintptr_t addresses =
       uintptr_t(tensor.value) | uintptr_t(tensor.grad) | uintptr_t(tensor.mean) | uintptr_t(tensor.square);
-  if (at + kCount <= tensor.size && addresses % sizeof(Bundle<float, kCount>) == 0) return update<kCount>(adam, tensor, at);
+  if (at + kCount <= tensor.size && addresses % sizeof(Bundle<float, kCount>) == 0)
+    return update<kCount>(adam, tensor, at);
 #pragma unroll 1
   for (int64_t one = at; one < at + kCount && one < tensor.size; ++one) update<1>(adam, tensor, one);
 }

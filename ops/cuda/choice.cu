@@ -42,8 +42,8 @@ __global__ void choose_kernel(const Choice choice, float* coefficients) {
 }
 
 template <int Terms, int Count>
-__global__ void choose_backward_kernel(const Choice choice, const float* grad_coefficients,
-                                       float* grad_logits, float* grad_beta) {
+__global__ void choose_backward_kernel(const Choice choice, const float* grad_coefficients, float* grad_logits,
+                                       float* grad_beta) {
   const int64_t gate = start_thread();
   float grad_scale = 0;
   if (gate < choice.gates) {

@@ -69,7 +69,7 @@ struct Coefficients {
     const float* own = layer.coefficients + kernel * Gates::kCoefficients;
     if constexpr (Held) {
       LGN_UNROLL
-for (int k = 0; k != Gates::kCoefficients; ++k) values[k] = own[k];
+      for (int k = 0; k != Gates::kCoefficients; ++k) values[k] = own[k];
     } else {
       values = own;
     }
@@ -90,7 +90,7 @@ __global__ void trees_kernel(const Conv layer, bool discrete, Element* y, uint8_
     part.for_each_cell(layer, item, [&](int cell, Samples<Count>* leaves) {
       if (discrete) {
         LGN_UNROLL
-for (int k = 0; k < Gates::kLeaves * Count; ++k) {
+        for (int k = 0; k < Gates::kLeaves * Count; ++k) {
           float& value = leaves[k / Count].values[k % Count];
           value = value > 0.5f;
         }
@@ -202,7 +202,8 @@ __global__ void gather_leaves_kernel(const Conv layer, const Teams teams, const 
 #pragma unroll 2
             for (int32_t use = first; use < end; ++use) {
               const int64_t leaf = layer.cells.positions[use];
-              const auto winner = Bundle<uint8_t, Count>::at(winners + (leaf >> layer.depth) * items + item, layer.pools());
+              const auto winner =
+                  Bundle<uint8_t, Count>::at(winners + (leaf >> layer.depth) * items + item, layer.pools());
               const Samples<Count> grad(grad_leaves, leaf * items + item);
               LGN_UNROLL
               for (int i = 0; i < Count; ++i) sum.values[i] += winner.items[i] == cell ? grad.values[i] : 0;
@@ -220,12 +221,13 @@ __global__ void gather_leaves_kernel(const Conv layer, const Teams teams, const 
 // visit(basis, tree, element, count), with the rows at this address and the layer's input.
 template <class Visit>
 void with_types(const Conv& layer, uintptr_t addresses, Visit visit) {
-  STD_TORCH_CHECK(items_of(layer) <= INT32_MAX && layer.channels * layer.plane() <= INT32_MAX, "the images are too large");
+  STD_TORCH_CHECK(items_of(layer) <= INT32_MAX && layer.channels * layer.plane() <= INT32_MAX,
+                  "the images are too large");
   with_tree(layer, [&](auto basis, auto depth) {
     using Gates = Tree<decltype(basis), decltype(depth)::value, float>;
     with_real_element(layer.storage, [&](auto element) {
       with_count<Gates::kLeaves <= 8 ? 4 : 1>(layer.batch, layer.x, reinterpret_cast<const void*>(addresses),
-                                               [&](auto count) { visit(basis, Gates{}, element, count); });
+                                              [&](auto count) { visit(basis, Gates{}, element, count); });
     });
   });
 }

@@ -5,6 +5,8 @@
 namespace lgn {
 namespace {
 
+constexpr int kUsesAtOnce = 2;  // so that their loads are in flight together
+
 template <class Basis, class Element, int Count>
 __global__ void forward_kernel(const Dense layer, const Teams teams, Element* y) {
   const int64_t number = teams.of(start_thread());
@@ -41,7 +43,8 @@ __device__ __forceinline__ void add_up_moments(const Teams teams, float* moments
   float gradient[Basis::kTerms];
   Basis::coefficient_gradient(moments, gradient);
   LGN_UNROLL
-  for (int k = 0; k < Basis::kTerms; ++k) row[mirrored(k, side)] = gradient[k] + (is_first ? 0 : row[mirrored(k, side)]);
+  for (int k = 0; k < Basis::kTerms; ++k)
+    row[mirrored(k, side)] = gradient[k] + (is_first ? 0 : row[mirrored(k, side)]);
 }
 
 template <class Basis, class Element, int Count>
@@ -61,7 +64,7 @@ __global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams
 }
 
 // Each input gathers its gradient from the gates that use it, and sums the moments of those that it meets first.
-template <class Basis, class Element, int Count, int AtOnce>
+template <class Basis, class Element, int Count>
 __global__ void backward_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
   using Gradient = GradientOf<Element>;
   const int64_t number = teams.of(start_thread());
@@ -76,14 +79,14 @@ __global__ void backward_kernel(const Dense layer, const Teams teams, const Grad
     const Samples<Count> own(row_of<Element>(layer.x, visit.input, layer.batch), at, is_inside);
     Samples<Count> sum;
 #pragma unroll 1
-    for (int first = visit.first_use; first < end; first += AtOnce) {
-      Use uses[AtOnce];
-      Gate<Basis> gates[AtOnce];
-      Samples<Count> grads[AtOnce], others[AtOnce];
+    for (int first = visit.first_use; first < end; first += kUsesAtOnce) {
+      Use uses[kUsesAtOnce];
+      Gate<Basis> gates[kUsesAtOnce];
+      Samples<Count> grads[kUsesAtOnce], others[kUsesAtOnce];
       LGN_UNROLL
-      for (int u = 0; u < AtOnce; ++u) uses[u] = layer.route.uses[first + u < end ? first + u : first];
+      for (int u = 0; u < kUsesAtOnce; ++u) uses[u] = layer.route.uses[first + u < end ? first + u : first];
       LGN_UNROLL
-      for (int u = 0; u < AtOnce; ++u) {
+      for (int u = 0; u < kUsesAtOnce; ++u) {
         const int gate = uses[u].gate_and_side >> 1;
         const bool exist = is_inside && first + u < end;
         gates[u] = Gate<Basis>(layer.coefficients, gate, uses[u].gate_and_side & 1);
@@ -91,13 +94,13 @@ __global__ void backward_kernel(const Dense layer, const Teams teams, const Grad
         others[u] = Samples<Count>(row_of<Element>(layer.x, uses[u].other_input, layer.batch), at, exist);
       }
       LGN_UNROLL
-      for (int u = 0; u < AtOnce; ++u) {
+      for (int u = 0; u < kUsesAtOnce; ++u) {
         LGN_UNROLL
         for (int i = 0; i < Count; ++i)
           sum.values[i] += grads[u].values[i] * Basis::slopes(gates[u].c, own.values[i], others[u].values[i]).a;
       }
       LGN_UNROLL
-      for (int u = 0; u < AtOnce; ++u) {
+      for (int u = 0; u < kUsesAtOnce; ++u) {
         if (first + u >= end || uses[u].visit < 0) continue;
         float moments[Basis::kMoments] = {};
         LGN_UNROLL
@@ -128,7 +131,7 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
       using Count = decltype(count);
       const Teams teams(layer.batch, Count::value);
       const auto run = [&](auto basis) {
-        launch(layer.device, {teams.threads(layer.gates), knob("FB", 256)}, forward_kernel<decltype(basis), Element, Count::value>, layer,
+        launch(layer.device, teams.threads(layer.gates), forward_kernel<decltype(basis), Element, Count::value>, layer,
                teams, static_cast<Element*>(y));
       };
       discrete ? run(Discrete{}) : with_basis(layer.terms, run);
@@ -144,9 +147,10 @@ void dense_backward(const Tensor&, const Dense& layer, const Gradients& gradient
       with_count<kWidest<GradientOf<Element>>>(layer.batch, layer.x, gradients.y, [&](auto count) {
         constexpr int kCount = decltype(count)::value;
         const Teams teams(layer.batch, kCount);
-        launch(layer.device, {teams.threads(gradients.x ? layer.inputs : layer.gates), knob("BB", 256)},
-               gradients.x ? knob("ONCE", 2) == 2 ? backward_kernel<Basis, Element, kCount, 2> : backward_kernel<Basis, Element, kCount, 1> : coefficient_gradient_kernel<Basis, Element, kCount>,
-               layer, teams, gradients);
+        launch(
+            layer.device, teams.threads(gradients.x ? layer.inputs : layer.gates),
+            gradients.x ? backward_kernel<Basis, Element, kCount> : coefficient_gradient_kernel<Basis, Element, kCount>,
+            layer, teams, gradients);
       });
     });
   });

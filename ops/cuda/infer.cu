@@ -24,7 +24,8 @@ __device__ __forceinline__ uint32_t transposed(uint32_t word) {
   LGN_UNROLL
   for (int distance = 16; distance; distance /= 2, low ^= low << distance) {
     const uint32_t other = __shfl_xor_sync(kWholeWarp, word, distance);
-    word = lane_number() & distance ? (word & ~low) | (other >> distance & low) : (word & low) | (other << distance & ~low);
+    word = lane_number() & distance ? (word & ~low) | (other >> distance & low)
+                                    : (word & low) | (other << distance & ~low);
   }
   return word;
 }
@@ -200,8 +201,8 @@ template <class Index>
 __global__ __launch_bounds__(kMostThreads) void circuit_kernel(const Inference job, int32_t* totals) {
   start_thread();
   const int warp = threadIdx.x / kWarp, warps = blockDim.x / kWarp;
-  Runner<Index, 1> runner = {static_cast<const Bundle<Index, 4>*>(job.operands), shared_words(),
-                             {totals + blockIdx.x * job.sums * 32}};
+  Runner<Index, 1> runner = {
+      static_cast<const Bundle<Index, 4>*>(job.operands), shared_words(), {totals + blockIdx.x * job.sums * 32}};
   slice<1>(job, blockIdx.x, runner.slots);
   for (int depth = 0; depth < job.depths; ++depth) {
     const int32_t begin = job.starts[depth], count = job.starts[depth + 1] - begin;
@@ -214,7 +215,8 @@ __global__ __launch_bounds__(kMostThreads) void circuit_kernel(const Inference j
 // The slots are [tile][slot][word].
 __global__ void slice_kernel(const Inference job, int64_t first_tile, uint32_t* slots) {
   start_thread();
-  slice<kWarp>(job, first_tile * kWarp + blockIdx.x, slots + blockIdx.x / kWarp * job.slots * kWarp + blockIdx.x % kWarp);
+  slice<kWarp>(job, first_tile * kWarp + blockIdx.x,
+               slots + blockIdx.x / kWarp * job.slots * kWarp + blockIdx.x % kWarp);
 }
 
 // Warps go tile by tile, so that the cache holds what they read.
@@ -237,7 +239,8 @@ __global__ void decide_kernel(const Inference job, int words, const int32_t* tot
   if (sample >= job.count) return;
   int32_t most = 0, winner = 0;
   for (int32_t sum = 0; sum < job.sums; ++sum) {
-    const int32_t votes = job.bias[sum] + totals[((word / words * job.sums + sum) * 32 + sample % 32) * words + word % words];
+    const int32_t votes =
+        job.bias[sum] + totals[((word / words * job.sums + sum) * 32 + sample % 32) * words + word % words];
     job.votes[sample * job.sums + sum] = votes;
     if (sum == 0 || votes > most) most = votes, winner = sum;
   }
@@ -247,13 +250,13 @@ __global__ void decide_kernel(const Inference job, int words, const int32_t* tot
 template <class Index>
 void run_in_shared_memory(int device, const Inference& job, int32_t* totals) {
   const int64_t warps_with_work = (job.host_starts[job.depths] / std::max<int64_t>(job.depths, 1) + 1) / 2;
-  const int block = knob("IW", int(std::clamp<int64_t>(warps_with_work, 4, kMostThreads / kWarp))) * kWarp;
+  const int block = int(std::clamp<int64_t>(warps_with_work, 4, kMostThreads / kWarp)) * kWarp;
   launch(device, {(job.count + 31) / 32 * block, block, int(4 * job.slots)}, circuit_kernel<Index>, job, totals);
 }
 
 template <class Index>
 void run_in_device_memory(const Tensor& like, const Inference& job, int64_t all_tiles, int32_t* totals) {
-  const int64_t at_once = std::clamp<int64_t>(int64_t(knob("IM", kWorkspaceBytes >> 20)) * (1 << 20) / (4 * kWarp * job.slots), 1, all_tiles);
+  const int64_t at_once = std::clamp<int64_t>(kWorkspaceBytes / (4 * kWarp * job.slots), 1, all_tiles);
   const Tensor workspace = allocate(like, {at_once, job.slots, kWarp}, ScalarType::Int);
   uint32_t* const slots = static_cast<uint32_t*>(workspace.data_ptr());
   for (int64_t first = 0; first < all_tiles; first += at_once) {
@@ -261,8 +264,8 @@ void run_in_device_memory(const Tensor& like, const Inference& job, int64_t all_
     launch(job.device, {tiles * kWarp * kMostThreads, kMostThreads}, slice_kernel, job, first, slots);
     for (int64_t depth = 0; depth < job.depths; ++depth) {
       const int32_t begin = job.host_starts[depth], end = job.host_starts[depth + 1];
-      launch(job.device, tiles * Grid(end - begin, kTasksPerWarp).blocks() * kWarp, depth_kernel<Index>, job, begin, end,
-             tiles, slots, totals + first * job.sums * 32 * kWarp);
+      launch(job.device, tiles * Grid(end - begin, kTasksPerWarp).blocks() * kWarp, depth_kernel<Index>, job, begin,
+             end, tiles, slots, totals + first * job.sums * 32 * kWarp);
     }
   }
 }
@@ -270,13 +273,14 @@ void run_in_device_memory(const Tensor& like, const Inference& job, int64_t all_
 }  // namespace
 
 void infer(const Tensor& like, const Inference& job) {
-  const int words = 4 * job.slots <= most_shared_bytes(job.device) && knob("IS", 1) ? 1 : kWarp;
+  const int words = 4 * job.slots <= most_shared_bytes(job.device) ? 1 : kWarp;
   const int64_t tiles = (job.count + 32 * words - 1) / (32 * words);
   Tensor buffer = allocate(like, {tiles, job.sums, 32 * words}, ScalarType::Int);
   int32_t* const totals = static_cast<int32_t*>(torch::stable::zero_(buffer).data_ptr());
   const auto run = [&](auto index) {
     using Index = decltype(index);
-    words == 1 ? run_in_shared_memory<Index>(job.device, job, totals) : run_in_device_memory<Index>(like, job, tiles, totals);
+    words == 1 ? run_in_shared_memory<Index>(job.device, job, totals)
+               : run_in_device_memory<Index>(like, job, tiles, totals);
   };
   job.narrow_operands ? run(uint16_t{}) : run(uint32_t{});
   launch(job.device, job.count, decide_kernel, job, words, totals);

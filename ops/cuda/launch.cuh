@@ -9,7 +9,6 @@
 
 namespace lgn {
 
-inline int knob(const char* name, int usual) { const char* v = getenv(name); return v ? atoi(v) : usual; }  // TUNING
 constexpr int kWarp = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
@@ -50,7 +49,7 @@ void launch(int device, Grid grid, void (*kernel)(Parameters...), Arguments... a
   early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config = {dim3(unsigned(grid.blocks())),     dim3(grid.block), size_t(grid.shared_bytes),
-                                     static_cast<cudaStream_t>(stream), &early,           compiled.ptxVersion >= 90 && knob("EARLY", 1)};
+                                     static_cast<cudaStream_t>(stream), &early,           compiled.ptxVersion >= 90};
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

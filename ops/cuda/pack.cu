@@ -4,8 +4,7 @@
 namespace lgn {
 namespace {
 
-__global__ void pack_kernel(const uint8_t* bits, int64_t wires, int64_t batch,
-                            Packed* packed) {
+__global__ void pack_kernel(const uint8_t* bits, int64_t wires, int64_t batch, Packed* packed) {
   const int64_t words = row_length<Packed>(batch), number = start_thread() / kWarp;
   const int64_t wire = number / words, sample = number % words * kWarp + lane_number();
   if (wire >= wires) return;

@@ -40,7 +40,7 @@ struct Samples {
         values[i] = bit_cast<float>(i % 2 ? pairs.items[i / 2] & 0xffff0000u : pairs.items[i / 2] << 16);
     } else {
       constexpr bool packed = std::is_same_v<Element, Packed>;
-      const auto bundle = Bundle<Element, packed ? 1 : Count>::at(row + (packed ? at >> 5 : at), exist);
+      const auto bundle = Bundle < Element, packed ? 1 : Count > ::at(row + (packed ? at >> 5 : at), exist);
       LGN_UNROLL
       for (int i = 0; i < Count; ++i) values[i] = read(bundle.items, packed ? (at & 31) + i : i);
     }
@@ -86,7 +86,7 @@ struct Teams {
   int shift = 0;
 
   Teams(int64_t batch, int count) {
-    while (1 << shift < kWarp && int64_t(count) * knob("SPAN", 1) << shift < batch) ++shift;
+    while (1 << shift < kWarp && int64_t(count) << shift < batch) ++shift;
   }
   int64_t threads(int64_t teams) const { return teams << shift; }
 

@@ -18,7 +18,9 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
-inline struct { unsigned x; } blockIdx, blockDim, threadIdx;
+inline struct {
+  unsigned x;
+} blockIdx, blockDim, threadIdx;
 
 namespace emulator {
 
