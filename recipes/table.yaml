@@ -2,4 +2,4 @@
 data_type: table
 methods:
   refit:
-    data: {binning: mixed}
+    data: {binning: mixed, val_fraction: null}

@@ -72,20 +72,23 @@ class Sweeps:
         rows, labels = self._judges.take(slice(None, None, stride))
         return self.search.pack(rows, for_search=False), labels.numpy()
 
-    def _judge(self, nodes: Nodes, step: int) -> float:
+    def _judge(self, nodes: Nodes, step: int) -> dict[str, float]:
         bits, labels = self._judged
-        loss = brier_score(bits.votes(nodes), labels, self.search.tau, self._weights)
+        votes = bits.votes(nodes)
+        loss = brier_score(votes, labels, self.search.tau, self._weights)
         self._growth.record(nodes, loss, step)
-        return loss
+        # Lightning's own validation scores any rows that are not borrowed.
+        is_borrowed = "validation" not in self._data.splits
+        return {"brier": loss, **({"accuracy": float((votes.argmax(1) == labels).mean())} if is_borrowed else {})}
 
-    def step(self, batch: Sequence[Tensor], seed: int, earlier: int) -> float | None:
-        """One sweep, after so many earlier ones. Returns its loss on the held-out rows, if there are any."""
+    def step(self, batch: Sequence[Tensor], seed: int, earlier: int) -> dict[str, float]:
+        """One sweep, after so many earlier ones. Returns its scores on the held-out rows, if there are any."""
         nodes = self.search.nodes()
         if self._judges is not None and len(nodes) and self._growth.best is None:
             self._judge(nodes, earlier)  # a model that was trained before is the one to beat
         nodes = self.search.sweep(nodes, self._growth.next_rounds(nodes), batch, self._weights, seed + earlier)
         self._layer.from_stages(self.search.stages(nodes))
-        return None if self._judges is None else self._judge(nodes, earlier + 1)
+        return {} if self._judges is None else self._judge(nodes, earlier + 1)
 
     @property
     def is_over(self) -> bool:

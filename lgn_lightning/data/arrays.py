@@ -75,7 +75,7 @@ class DigitsDataModule(ArrayDataModule):
         thresholds: int | list[float] = 4,
         augment: Augment | None = None,
         batch_size: int = 128,
-        val_fraction: float = 0.1,
+        val_fraction: float | None = 0.1,
         test_fraction: float = 0.2,
         split_seed: int = 0,
     ) -> None:

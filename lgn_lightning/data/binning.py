@@ -1,5 +1,6 @@
 """Chooses the thresholds that turn a number into bits."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -25,33 +26,37 @@ def default_bins(binning: Binning, columns: int, rows: int) -> int:
 
 def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:
     """At most `count` rising thresholds, each with values on both sides. `values` holds no NaN."""
-    distinct, frequency = np.unique(values, return_counts=True)
+    order = values.argsort()
+    rising = values[order]
+    # The rows up to each distinct value.
+    ranks = np.flatnonzero(np.append(rising[1:] != rising[:-1], True)) + 1
+    distinct, places = rising[ranks - 1], np.arange(1, len(ranks) + 1)
     finite = distinct[np.isfinite(distinct)]
     if len(finite) < 2:
         return finite if len(finite) and distinct[-1] == np.inf else finite[:0]
     if binning == "uniform":
         return np.unique(np.linspace(finite[0], finite[-1], count + 2)[1:-1])
     # A cut is the index of the largest value below it.
-    cuts = np.arange(len(distinct) - 1)
+    cuts = places[:-1] - 1
     if len(cuts) > count and binning == "quantile":
-        cuts = _quantile_cuts(frequency, count)
+        cuts = _quantile_cuts(ranks, count)
     elif len(cuts) > count:
         if len(cuts) > _CANDIDATES:
             # By rows and by distinct values: a column that is mostly zero still gets cuts in its tail.
-            cuts = np.union1d(
-                _quantile_cuts(frequency, _CANDIDATES // 2), _quantile_cuts(frequency * 0 + 1, _CANDIDATES // 2)
-            )
+            cuts = np.union1d(_quantile_cuts(ranks, _CANDIDATES // 2), _quantile_cuts(places, _CANDIDATES // 2))
         informed = max(count // _MIXED_SHARE, 1) if binning == "mixed" else count
-        cuts = cuts[_informative_cuts(np.searchsorted(distinct[cuts], values), labels, informed)]
-        for weights in (frequency, frequency * 0 + 1) if binning == "mixed" else ():
-            cuts = np.union1d(cuts, _quantile_cuts(weights, count - len(cuts)))
-    thresholds = [_round_between(distinct[cut], distinct[cut + 1]) for cut in cuts]
-    return np.unique([value for value in thresholds if np.isfinite(value)])
+        bins = np.repeat(np.arange(len(cuts) + 1), np.diff(ranks[cuts], prepend=0, append=len(values)))
+        cuts = cuts[_informative_cuts(bins, labels[order], informed)]
+        for totals in (ranks, places) if binning == "mixed" else ():
+            cuts = np.union1d(cuts, _quantile_cuts(totals, count - len(cuts)))
+    thresholds = map(_round_between, distinct[cuts].tolist(), distinct[cuts + 1].tolist())
+    return np.unique([value for value in thresholds if math.isfinite(value)])
 
 
-def _quantile_cuts(frequency: np.ndarray, count: int) -> np.ndarray:
-    cuts = np.searchsorted(np.cumsum(frequency), frequency.sum() * np.arange(1, count + 1) / (count + 1))
-    return np.unique(cuts.clip(max=len(frequency) - 2))
+def _quantile_cuts(totals: np.ndarray, count: int) -> np.ndarray:
+    """`totals` are the running sums of the distinct values' weights."""
+    cuts = np.searchsorted(totals, -(-totals[-1] * np.arange(1, count + 1) // (count + 1)))
+    return np.unique(cuts.clip(max=len(totals) - 2))
 
 
 def _informative_cuts(bins: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
@@ -61,18 +66,20 @@ def _informative_cuts(bins: np.ndarray, labels: np.ndarray, count: int) -> np.nd
     noise alone, is cut near its quantiles.
     """
     classes, size = labels.max() + 1, bins.max() + 1
-    below = np.zeros((size + 1, classes))
-    below[1:] = np.bincount(bins * classes + labels, minlength=size * classes).reshape(size, classes).cumsum(0)
+    below = np.zeros((classes, size + 1))
+    below[:, 1:] = np.bincount(labels * size + bins, minlength=size * classes).reshape(classes, size).cumsum(1)
+    evenness = _EVENNESS * (classes - 1) * (count / len(bins)) ** 2
 
     def cost(counts: np.ndarray) -> np.ndarray:
-        rows = counts.sum(-1)
-        entropy = rows * np.log(rows.clip(1)) - (counts * np.log(counts.clip(1))).sum(-1)
-        return entropy + _EVENNESS * (classes - 1) * count**2 * (rows / len(bins)) ** 2
+        rows = counts.sum(0)
+        return rows * (np.log(np.maximum(rows, 1)) + evenness * rows) - (counts * np.log(np.maximum(counts, 1))).sum(0)
 
     def best_split(start: int, end: int) -> tuple[float, int, int, int]:
-        inner = below[start + 1 : end]
-        gains = cost(below[end] - below[start]) - cost(inner - below[start]) - cost(below[end] - inner)
-        return gains.max(), start, start + 1 + int(gains.argmax()), end
+        # The first place leaves the interval whole.
+        places = below[:, start:end]
+        costs = cost(places - places[:, :1]) + cost(below[:, end, None] - places)
+        middle = 1 + int(costs[1:].argmin())
+        return costs[0] - costs[middle], start, start + middle, end
 
     chosen: list[int] = []
     open_splits = [best_split(0, size)]
@@ -86,8 +93,8 @@ def _informative_cuts(bins: np.ndarray, labels: np.ndarray, count: int) -> np.nd
 
 def _round_between(low: float, high: float) -> float:
     """A short number near the middle, at least `low` and below `high`: rules read better with 2.5 than 2.4999."""
-    if not np.isfinite([low, high]).all():
-        return low if np.isfinite(low) else np.nextafter(high, -np.inf)
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return low if math.isfinite(low) else np.nextafter(high, -np.inf)
     middle = low / 2 + high / 2
     for digits in range(1, 18):
         rounded = float(f"{middle:.{digits}g}")

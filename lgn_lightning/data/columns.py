@@ -61,12 +61,8 @@ class ColumnFitter:
                 column_indices(names, list(self.thresholds)), self.thresholds.values(), strict=True
             )
         }
-        flat = [
-            name
-            for name in names
-            if not pa.types.is_nested(table[name].type) and not pa.types.is_binary(table[name].type)
-        ]
-        numbers = cells.numbers({name: table[name] for name in flat if name not in categorical})
+        flat = {one.name for one in table.schema if not (pa.types.is_nested(one.type) or pa.types.is_binary(one.type))}
+        numbers = cells.numbers({name: table[name] for name in names if name in flat and name not in categorical})
         columns = []
         for name in names:
             fitted: Column | str = "its cells are not single values"
@@ -78,7 +74,7 @@ class ColumnFitter:
                     and ordered[0] == "number"
                     and looks_like_id("id" if unnamed else name, ordered[1], self.rows)
                 )
-                if is_id and name not in {*kept, *given}:
+                if is_id and name not in kept and name not in given:
                     fitted = _NAMES_ROWS
                 elif ordered:
                     fitted = self._ordered_column(name, *ordered, labels, given.get(name), cells)
@@ -122,7 +118,6 @@ class ColumnFitter:
         if not len(known):
             return "it is empty"
         whole = bool((known == np.floor(known)).all() and np.abs(known).max() < 2**31 - 1)
-        distinct = len(np.unique(known))
         if given is not None:
             texts = pa.chunked_array([[str(value) for value in given]], pa.string())
             thresholds = np.unique(
@@ -133,10 +128,9 @@ class ColumnFitter:
         if not len(thresholds) and present.all():
             return "it is constant"
         # Without gaps in training, the network cannot learn what one means; a later gap counts as the median.
-        missing = (
-            int(np.searchsorted(thresholds, np.quantile(known, 0.5, method="lower"))) if present.all() else MISSING
-        )
-        may_be_code = kind == "number" and whole and distinct <= _FEW_VALUES
+        middle = (len(known) - 1) // 2
+        missing = int(np.searchsorted(thresholds, np.partition(known, middle)[middle])) if present.all() else MISSING
+        may_be_code = kind == "number" and whole and len(np.unique(known)) <= _FEW_VALUES
         return Column(name, kind, tuple(thresholds), (), missing, self.one_hot, whole, may_be_code)
 
     def _category_column(self, name: str, text: pa.ChunkedArray, is_kept: bool) -> Column | str:

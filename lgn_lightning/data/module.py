@@ -19,6 +19,7 @@ from .batches import EvaluationBatches, Split, TrainingBatches, Transform
 from .seen import FRESH, TRAINED, VALIDATED, SeenFile, SeenRows, chance_of_a_twin
 
 _EVALUATION_BYTES = 2**23
+_FEWEST_ROWS_TO_VALIDATE = 4000
 
 
 class Loaded(NamedTuple):
@@ -40,7 +41,8 @@ class LogicDataModule(LightningDataModule, ABC):
 
     Args:
         batch_size: Per process.
-        val_fraction: The share of the training data that validates, unless the data has a validation split.
+        val_fraction: The share of the training data that validates, unless the data has a validation split. None
+            means a tenth, or nothing if there are fewer than 4,000 rows.
         test_fraction: The share of the data that is held out for testing, unless it has a test split.
         split_seed: Chooses those rows. It is apart from the run's seed, so that runs are scored on the same rows.
         name: What the model card calls the data.
@@ -62,7 +64,7 @@ class LogicDataModule(LightningDataModule, ABC):
     def __init__(
         self,
         batch_size: int = 128,
-        val_fraction: float = 0.1,
+        val_fraction: float | None = 0.1,
         test_fraction: float = 0.2,
         split_seed: int = 0,
         name: str | None = None,
@@ -72,7 +74,7 @@ class LogicDataModule(LightningDataModule, ABC):
     ) -> None:
         super().__init__()
         self.batch_size = whole_number("batch_size", batch_size, most=2**20)
-        for option, fraction in [("val_fraction", val_fraction), ("test_fraction", test_fraction)]:
+        for option, fraction in [("val_fraction", val_fraction or 0), ("test_fraction", test_fraction)]:
             if positive_number(option, fraction, or_zero=True) >= 1:
                 raise ValueError(f"{option} must be less than 1; got {fraction}")
         self.val_fraction, self.test_fraction = val_fraction, test_fraction
@@ -149,7 +151,11 @@ class LogicDataModule(LightningDataModule, ABC):
 
     def partition(self, labels: np.ndarray, given: Any, standing: np.ndarray | None = None) -> splitting.Positions:
         """The positions of "train", and of the splits that are not among those `given`."""
-        fractions = {"test": self.test_fraction, "validation": self.val_fraction}
+        by_size = 0.1 * (len(labels) >= _FEWEST_ROWS_TO_VALIDATE)
+        fractions = {
+            "test": self.test_fraction,
+            "validation": by_size if self.val_fraction is None else self.val_fraction,
+        }
         wanted = {name: fraction for name, fraction in fractions.items() if fraction and name not in given}
         return splitting.for_training(labels, wanted, self.split_seed, standing)
 

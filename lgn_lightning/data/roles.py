@@ -21,8 +21,9 @@ _MOST_NUMBERED_CLASSES, _MOST_FRACTIONAL_CLASSES = 30, 10
 def looks_like_id(name: str, values: np.ndarray, rows: int) -> bool:
     """For a sample, in order, of a column of so many `rows`. In a file sorted by class, an id gives the label away."""
     values = values[~np.isnan(values)]
-    distinct = len(np.unique(values))
-    if distinct < max(0.9 * len(values), _FEWEST_ROWS) or (values % 1 != 0).any():
+    if (values != np.floor(values)).any() or np.isinf(values).any():
+        return False
+    if (distinct := len(np.unique(values))) < max(0.9 * len(values), _FEWEST_ROWS):
         return False
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     if _ID_WORDS & {*words[-1:]} or re.fullmatch(f"(?=.)({_NAMED_THINGS})?(id|no|nr|num|number|code)?", "".join(words)):

@@ -16,7 +16,7 @@ from ..common.checks import one_of, whole_number
 from ..common.text import listing, printable
 from ..nn import Encoder, TableEncoder
 from ..readers.encode import encode_table
-from ..readers.frames import column_indices, find_column
+from ..readers.frames import column_indices, find_column, plain_name
 from ..readers.labels import MOST_CLASSES, LabelReader
 from ..readers.sources import is_hub_id
 from ..readers.tables import TableFormat, TableSource, table_splits
@@ -29,6 +29,10 @@ from .seen import row_hashes
 
 _FITTED_ROWS = 2**17
 _ROW = "\0row"
+
+
+def _rows_where(table: pa.Table, wanted: np.ndarray) -> pa.Table:
+    return table if wanted.all() else table.filter(wanted)
 
 
 class TableDataModule(LogicDataModule):
@@ -193,7 +197,7 @@ class TableDataModule(LogicDataModule):
                 LabelReader().classes(spellings.items(), f"column {self.target!r}")
             which.append(np.array(indices, np.int32)[labels.indices.to_numpy()])
             drawn = generator.random(len(chunk))
-            kept.append(chunk.append_column(_ROW, [np.arange(rows, rows + len(chunk))]).filter(drawn <= bar))
+            kept.append(_rows_where(chunk.append_column(_ROW, [np.arange(rows, rows + len(chunk))]), drawn <= bar))
             keys, rows = np.append(keys, drawn[drawn <= bar]), rows + len(chunk)
             if len(keys) > 2 * _FITTED_ROWS:
                 bar = np.partition(keys, _FITTED_ROWS)[_FITTED_ROWS]
@@ -201,11 +205,12 @@ class TableDataModule(LogicDataModule):
         if not rows:
             raise ValueError(f"no row of {source.name} has a label{' and is complete' * self.drop_incomplete}")
         # Cut to the same rows, however the source was chunked.
-        sample = pa.concat_tables(kept).take(np.sort(np.argsort(keys)[:_FITTED_ROWS]))
+        last = np.sort(keys)[:_FITTED_ROWS][-1]
+        sample = _rows_where(pa.concat_tables(kept), keys <= last)
         return list(spellings), np.concatenate(which), sample
 
     def _fit_encoder(self, sample: pa.Table, labels: np.ndarray, training: np.ndarray, source: TableSource) -> Encoder:
-        sample = sample.filter(np.isin(sample[_ROW].to_numpy(), training))
+        sample = _rows_where(sample, np.isin(sample[_ROW].to_numpy(), training))
         layout = sample.column_names[:-1]
         if twice := [name for name, count in Counter(layout).items() if count > 1]:
             raise ValueError(f"{source.name} has several columns called {listing(twice)}; give them different names")
@@ -236,13 +241,15 @@ class TableDataModule(LogicDataModule):
         return Split.whole(*map(np.concatenate, zip(*parts, strict=True)))
 
     def encoder_settings(self) -> dict[str, Any]:
-        read = [self.encoder.encoding.feature_name(index) for index in range(self.encoder.encoding.features)]
+        read = {
+            plain_name(self.encoder.encoding.feature_name(index)) for index in range(self.encoder.encoding.features)
+        }
         choices = {"target": self.target, "drop_incomplete": self.drop_incomplete, **self._fitting}
         if choices["binning"] != "mixed":
             choices["bins"] = choices["bins"] or DEFAULT_BINS
         for option in ("categorical", "keep"):
-            choices[option] = [name for name in choices[option] if find_column(read, name) is not None]
+            choices[option] = [name for name in choices[option] if plain_name(name) in read]
         choices["thresholds"] = {
-            name: values for name, values in choices["thresholds"].items() if find_column(read, name) is not None
+            name: values for name, values in choices["thresholds"].items() if plain_name(name) in read
         }
         return {name: value for name, value in choices.items() if value}

@@ -19,7 +19,6 @@ from ..readers.frames import to_arrow
 from .classifier import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, default_method
 from .trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 
-_FEWEST_ROWS_TO_VALIDATE = 4000
 _MODEL = ("method", "tau", *GRADIENT_SETTINGS, *REFIT_SETTINGS)
 
 
@@ -104,14 +103,11 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         refits = given.setdefault("method", default_method(given)) == "refit"
         if refits:
             data_options["binning"] = self.binning or "mixed"
-        held_back = self.validation_fraction
-        if held_back is None:
-            held_back = 0.1 if len(y) >= _FEWEST_ROWS_TO_VALIDATE and not refits else 0
         numbers = [field.name for field in table.schema if pa.types.is_primitive(field.type)]
         data = TableDataModule(
             table.append_column(target, [indices]),
             target,
-            val_fraction=held_back,
+            val_fraction=(self.validation_fraction or 0) if refits else self.validation_fraction,
             test_fraction=0,
             task="classification",
             keep=self.keep if hasattr(self, "feature_names_in_") else numbers,

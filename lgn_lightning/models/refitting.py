@@ -64,10 +64,9 @@ class Refitting(LogicModel):
         if not self._sweeps:
             return super().training_step(batch, batch_idx)
         if not self._sweeps.is_over:
-            loss = self._sweeps.step(batch, self.trainer.train_dataloader.seed, self.global_step)  # type: ignore[union-attr]
+            scores = self._sweeps.step(batch, self.trainer.train_dataloader.seed, self.global_step)  # type: ignore[union-attr]
             self.log("train/nodes", float(self.network[-2].out_features), prog_bar=True)  # type: ignore[arg-type]
-            if loss is not None:
-                self.log("val/brier", loss, prog_bar=True)
+            self.log_dict({f"val/{name}": score for name, score in scores.items()}, prog_bar=True)
         self.trainer.should_stop |= self._sweeps.is_over
         return 0 * self.clock
 

@@ -14,6 +14,7 @@ from .dates import DateReader, looks_like_date, to_days
 from .frames import is_text
 from .spelling import TRUTH_VALUES, as_number, match_spellings
 
+UNKNOWN, GAP = -1, -2
 GAPS = ("", "?")
 # In a column of categories these are values: NA is also Namibia.
 GAPS_AMONG_NUMBERS = ("na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "missing", "-", "--", "–", ".")
@@ -215,26 +216,26 @@ class Cells:
         return Reading(days, [texts[index] for index in np.unique(strays)], len(strays))
 
     def categories(self, name: str, column: pa.ChunkedArray, known: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's index in `known`, or -1; and whether it is a gap.
+        """The index in `known` of each of the column's spellings, or `UNKNOWN`, or `GAP`; and each cell's spelling.
 
         A cell that is not spelled like any category may still be one: in another letter case, as an equal number or
         truth value, or as the same date.
         """
-        if pa.types.is_dictionary(column.type) or is_text(column):
-            # Each spelling is tidied once.
-            encoded = column.combine_chunks().dictionary_encode()
-            used = pc.unique(encoded.indices).drop_null().to_numpy()
-            texts, of_used = distinct(self.text(pa.chunked_array([encoded.dictionary.take(used)])))
-            of_code = np.full(len(encoded.dictionary) + 1, -1, np.int32)
-            of_code[used] = of_used
-            which = of_code.take(encoded.indices.cast(pa.int64()).fill_null(-1).to_numpy())
-        else:
-            texts, which = distinct(self.text(column))
-        found = np.array([*match_spellings(texts, known), -1])
-        unseen = np.flatnonzero(found[:-1] < 0)
+        is_spelled = pa.types.is_dictionary(column.type) or is_text(column)
+        encoded = (column if is_spelled else self.text(column)).combine_chunks().dictionary_encode()
+        # Each spelling is tidied once. The last stands for null.
+        spellings, indices = len(encoded.dictionary), encoded.indices
+        which = (indices.cast(pa.int64()).fill_null(spellings) if indices.null_count else indices).to_numpy()
+        which = which.astype(np.intp, copy=False)
+        used = np.flatnonzero(np.bincount(which)[:spellings])
+        texts, of_used = distinct(self.text(pa.chunked_array([encoded.dictionary.take(used)])))
+        found = np.array([*match_spellings(texts, known), GAP])
+        unseen = np.flatnonzero(found == UNKNOWN)
         if len(unseen):
             found[unseen] = self._same_dates(name, [texts[index] for index in unseen], known)
-        return found.astype(np.int16).take(which), which < 0
+        meanings = np.full(spellings + 1, GAP)
+        meanings[used] = found[of_used]
+        return meanings, which
 
     def _same_dates(self, name: str, unseen: list[str], known: Sequence[str]) -> list[int]:
         """Where the categories or the new texts are dates, both must be."""

@@ -9,7 +9,7 @@ from ..circuit.encodings import TableEncoding
 from ..circuit.encodings.table import UNSEEN
 from ..circuit.engine import levels
 from ..common.text import listing
-from .cells import Cells, Reading
+from .cells import GAP, UNKNOWN, Cells, Reading
 from .dates import looks_like_date
 from .frames import select_columns, to_arrow
 from .header import HeaderFinder
@@ -34,8 +34,10 @@ def encode_table(encoding: TableEncoding, raw: Any, cells: Cells | None = None, 
     kept = np.empty(codes.shape if with_values else 0, np.float32)
     for index, column in enumerate(encoding.columns):
         if column.kind == "category":
-            values, missing = cells.categories(column.name, table[column.name], column.categories)
-            codes[index] = np.where(missing, column.missing, np.where(values < 0, UNSEEN, values))
+            meanings, which = cells.categories(column.name, table[column.name], column.categories)
+            code_of = np.select([meanings == GAP, meanings == UNKNOWN], [column.missing, UNSEEN], meanings)
+            code_of.astype(np.uint8).take(which, out=codes[index], mode="clip")
+            values = meanings.clip(UNKNOWN).take(which) if with_values else meanings
         else:
             near = float(np.median(column.thresholds)) if column.kind == "date" and column.thresholds else None
             read = (

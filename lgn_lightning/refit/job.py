@@ -49,7 +49,8 @@ class Sweep:
         tiles_searched: How many tiles of 512 features each search looks at. The first is that of the wire
             to replace. A new node keeps to the same tiles for all its wires.
         share: Of their features, the 256ths that it may take.
-        shrink: The units of gain that count as no evidence.
+        shrink: The units of gain that count as no evidence. Noise grows with a node's units, so one is added for
+            every 2,048 of those.
         opening: The price, in units, of a feature that no node reads yet.
         most_entries: The most units of gain that one node is fitted to.
         first_row: The number of this process's first row.

@@ -43,7 +43,7 @@ class Search:
         # A search looks at some tiles of bits, so each tile must be a fair sample of them all.
         self._bit_at = np.random.default_rng(0).permutation(self._bits)
         self._tests = tests[self._bit_at]
-        self._tiles = -(-self._bits // (4 * LINE_BITS))
+        self._tiles = max(-(-self._bits // (4 * LINE_BITS)), 2)
 
     @property
     def most_rows(self) -> int:

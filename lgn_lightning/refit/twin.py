@@ -6,7 +6,7 @@ import numpy as np
 
 from .job import LINE_BITS, Nodes, Sweep
 
-_NOT_DRAWN = 0x7FFF
+_NOT_DRAWN, _UNITS_PER_SHRINK = 0x7FFF, 2048
 
 
 def _scramble(x: Any) -> Any:
@@ -74,26 +74,28 @@ class Bits:
             units.append((whole * (sweep.labels == own) - power * share + die).astype(np.int64) - 16)
         return units
 
-    def _thinned(self, units: np.ndarray, sweep: Sweep, seed: int) -> np.ndarray:
+    def _thinned(self, units: np.ndarray, sweep: Sweep, seed: int) -> tuple[np.ndarray, int]:
+        """The rows that count, and their units over all processes."""
         rows, places = np.flatnonzero(units), 7 * np.arange(4)
         while (
             total := int((_added_up(np.abs(units[rows]).sum() >> places & 127, sweep) << places).sum())
         ) > sweep.most_entries:
             bar = (sweep.most_entries * 15 // 16 << 32) // total
             rows, seed = rows[_scramble(rows.astype(np.uint64) + sweep.first_row + seed) < bar], _scramble(seed + 1)
-        return rows
+        return rows, total
 
     def _fit(
         self, wires: np.ndarray, units: np.ndarray, sweep: Sweep, prices: np.ndarray, seed: int, is_new: bool
     ) -> int:
         """Changes the wires, and returns the table."""
-        rows, inputs, tiles = self._thinned(units, sweep, seed), len(wires), -(-self.features // LINE_BITS)
+        (rows, total), inputs, tiles = self._thinned(units, sweep, seed), len(wires), -(-self.features // LINE_BITS)
+        shrink = sweep.shrink + total // _UNITS_PER_SHRINK
 
         def cell_sums(read: np.ndarray) -> np.ndarray:
             return _added_up(np.bincount(self._cells(read, rows), units[rows], 2 ** len(read)), sweep)
 
         def worth(sums: np.ndarray) -> Any:
-            return np.maximum(np.abs(sums) - sweep.shrink, 0).sum(0)
+            return np.maximum(np.abs(sums) - shrink, 0).sum(0)
 
         for search in range(inputs if is_new else sweep.searches):
             slot, own_seed = search if is_new else (seed % 720 + search) % inputs, _scramble(seed + search + 1)
@@ -115,5 +117,5 @@ class Bits:
                     best, wires[slot] = net[chosen], own.start + chosen
         sums, cells = cell_sums(wires), np.arange(2**inputs)
         # With little evidence, a cell follows its neighbours.
-        neighbours = sum(sums[cells ^ 1 << slot] for slot in range(inputs)) * (np.abs(sums) <= sweep.shrink)
+        neighbours = sum(sums[cells ^ 1 << slot] for slot in range(inputs)) * (np.abs(sums) <= shrink)
         return sum(1 << cell for cell in np.flatnonzero(inputs * sums + neighbours > 0).tolist())

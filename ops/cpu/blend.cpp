@@ -29,17 +29,16 @@ struct Shortlist {
 template <class V, class Element, class Output>
 LGN_INLINE void weighted_sum(const Shortlist<Element, float>& list, int64_t batch, Output* result) {
   constexpr int lanes = Lanes<V>::count;
-  along_strips<V>(
-      batch, [&](int64_t at, auto count, auto) __attribute__((always_inline)) {
-        V sums[count] = {};
-        for (int64_t k = 0; k < list.size; ++k) {
-          LGN_UNROLL
-          for (int i = 0; i < count; ++i)
-            sums[i] = add_scaled(sums[i], splat<V>(list.numbers[k]), list.rows[k], at + i * lanes);
-        }
-        LGN_UNROLL
-        for (int i = 0; i < count; ++i) write(result, at + i * lanes, sums[i]);
-      });
+  along_strips<V>(batch, [&](int64_t at, auto count, auto) __attribute__((always_inline)) {
+    V sums[count] = {};
+    for (int64_t k = 0; k < list.size; ++k) {
+      LGN_UNROLL
+      for (int i = 0; i < count; ++i)
+        sums[i] = add_scaled(sums[i], splat<V>(list.numbers[k]), list.rows[k], at + i * lanes);
+    }
+    LGN_UNROLL
+    for (int i = 0; i < count; ++i) write(result, at + i * lanes, sums[i]);
+  });
 }
 
 template <class Element, class Output, class V>
@@ -74,24 +73,23 @@ void backward_to_weights(const Blend& blend, const Gradients& gradients) {
       // Four candidates go at a time, so that they share the sum across lanes.
       std::fill_n(list.rows.begin() + list.size, 4, x[0]);
       std::fill(products.begin(), products.end(), 0.0f);
-      along_strips<V>(
-          blend.batch, [&](int64_t at, auto count, auto fresh) __attribute__((always_inline)) {
-            V grad[count];
+      along_strips<V>(blend.batch, [&](int64_t at, auto count, auto fresh) __attribute__((always_inline)) {
+        V grad[count];
+        LGN_UNROLL
+        for (int i = 0; i < count; ++i) grad[i] = fresh(load<V>(grad_y[slot], at + i * lanes));
+        for (int64_t k = 0; k < list.size; k += 4) {
+          V sums[4] = {};
+          float totals[4];
+          LGN_UNROLL
+          for (int i = 0; i < count; ++i) {
             LGN_UNROLL
-            for (int i = 0; i < count; ++i) grad[i] = fresh(load<V>(grad_y[slot], at + i * lanes));
-            for (int64_t k = 0; k < list.size; k += 4) {
-              V sums[4] = {};
-              float totals[4];
-              LGN_UNROLL
-              for (int i = 0; i < count; ++i) {
-                LGN_UNROLL
-                for (int j = 0; j < 4; ++j) sums[j] = add_scaled(sums[j], grad[i], list.rows[k + j], at + i * lanes);
-              }
-              sum_lanes<4>(sums, totals);
-              LGN_UNROLL
-              for (int j = 0; j < 4; ++j) products[k + j] += totals[j];
-            }
-          });
+            for (int j = 0; j < 4; ++j) sums[j] = add_scaled(sums[j], grad[i], list.rows[k + j], at + i * lanes);
+          }
+          sum_lanes<4>(sums, totals);
+          LGN_UNROLL
+          for (int j = 0; j < 4; ++j) products[k + j] += totals[j];
+        }
+      });
       std::fill_n(gradients.coefficients + first, blend.candidates, 0.0f);
       for (int64_t k = 0; k < list.size; ++k) gradients.coefficients[first + list.numbers[k]] = products[k];
     }

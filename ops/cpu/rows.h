@@ -55,11 +55,10 @@ struct OutputRows : Rows<Element> {
     Element* row = (*this)[index];
     if constexpr (std::is_same_v<Element, float> && Lanes<V>::count > 1) {
       if (streams) {
-        along_row<V>(
-            batch, [&](int64_t at, int64_t k, auto fresh) __attribute__((always_inline)) {
-              const V values = value(at, k, fresh);
-              stream(row, k * kLanes, at == k * kLanes ? values : without_first(values, k * kLanes - at));
-            });
+        along_row<V>(batch, [&](int64_t at, int64_t k, auto fresh) __attribute__((always_inline)) {
+          const V values = value(at, k, fresh);
+          stream(row, k * kLanes, at == k * kLanes ? values : without_first(values, k * kLanes - at));
+        });
         // A line that is only partly written would go to memory in pieces.
         if (kLanes < 16 && (batch - 1) % 16 < kLanes) stream(row, this->length - kLanes, V{});
         return;

@@ -15,7 +15,7 @@ class NodeFitter {
   // `prices` is laid out like a `Line` for each tile: what using a feature costs, or 0xffff where there is none.
   void fit(const Bits& bits, const Sweep& sweep, const uint16_t* prices, uint32_t seed, bool is_new, int inputs,
            int32_t* wires, uint64_t* table) {
-    thin(sweep, seed);
+    shrink_ = sweep.shrink + thin(sweep, seed) / kUnitsPerShrink;
     tiles_.resize(std::min(sweep.tiles_searched, bits.tiles));
     lines_.resize(kMostHalves * tiles_.size() + 1);
     int slot = 0;
@@ -33,11 +33,11 @@ class NodeFitter {
       }
       choose_wire(sweep, prices, cells, own_seed, is_new, wires[slot]);
     }
-    *table = table_of(sweep, inputs, slot);
+    *table = table_of(inputs, slot);
   }
 
  private:
-  static constexpr int kNoFeature = 1 << 17;
+  static constexpr int kNoFeature = 1 << 17, kUnitsPerShrink = 2048;
 
   // The first line holds the cells' totals. The others go cell by cell, so that those in use lie together.
   Line& line(int cell, size_t turn) { return lines_[1 + cell * tiles_.size() + turn]; }
@@ -48,8 +48,8 @@ class NodeFitter {
     active.resize((active.size() + kLanes - 1) / kLanes * kLanes, {last << kUnitBits | 16});
   }
 
-  // Keeps a random part of the rows, if they have more units than 16-bit sums hold.
-  void thin(const Sweep& sweep, uint32_t seed) {
+  // Keeps a random part of the rows, if they have more units than 16-bit sums hold. Returns their units.
+  int64_t thin(const Sweep& sweep, uint32_t seed) {
     for (;; seed = scramble(seed + 1)) {
       pad();
       int64_t units = 0;
@@ -60,7 +60,7 @@ class NodeFitter {
         sweep.add_up(digits, 4);
         units = digits[0] + (digits[1] << 7) + (digits[2] << 14) + (int64_t(digits[3]) << 21);
       }
-      if (units <= sweep.most_entries) return;
+      if (units <= sweep.most_entries) return units;
       const uint32_t bar = (sweep.most_entries * 15 / 16 << 32) / units, offset = sweep.first_row + seed;
       active.resize(select(active.data(), [=](Words rows) { return scramble((rows >> kUnitBits) + offset) < bar; }));
     }
@@ -139,7 +139,7 @@ class NodeFitter {
       for (int cell = 0; cell < cells; ++cell) {
         halves_[cell][1] = lines[1 + cell * stride + turn].sums[Line::place_of(feature)];
         halves_[cell][0] = lines[0].sums[cell] - halves_[cell][1];
-        for (const int sum : halves_[cell]) worth += std::max(abs(sum) - int(sweep.shrink), 0);
+        for (const int sum : halves_[cell]) worth += std::max(abs(sum) - shrink_, 0);
       }
       return wire = feature, worth;
     };
@@ -155,10 +155,10 @@ class NodeFitter {
   // The largest of: worth less price, above 9 bits that are the feature's number xor the seed, which breaks ties.
   int32_t best_in_tile(const Sweep& sweep, const uint16_t* prices, const int16_t* totals, const Line* lines, int cells,
                        uint32_t seed) const {
-    const Shorts shrink = Shorts{} + int16_t(sweep.shrink);
+    const Shorts shrink = Shorts{} + int16_t(shrink_);
     Ints best = Ints{} - (kNoFeature << 9);
     for (int at = 0; at < kLineBits; at += 2 * kLanes) {
-      Halves worth = Halves{} - uint16_t(2 * cells * sweep.shrink);
+      Halves worth = Halves{} - uint16_t(2 * cells * shrink_);
       for (int cell = 0; cell < cells; ++cell) {
         const Shorts on = load<Shorts>(lines[cell * tiles_.size()].sums + at), off = totals[cell] - on;
         worth += Halves(larger(on < 0 ? -on : on, shrink)) + Halves(larger(off < 0 ? -off : off, shrink));
@@ -177,7 +177,7 @@ class NodeFitter {
     return key;
   }
 
-  uint64_t table_of(const Sweep& sweep, int inputs, int slot) const {
+  uint64_t table_of(int inputs, int slot) const {
     int sums[kMostCells];
     for (int entry = 0; entry < 1 << inputs; ++entry)
       sums[entry] = halves_[entry >> (slot + 1) << slot | (entry & ((1 << slot) - 1))][entry >> slot & 1];
@@ -186,7 +186,7 @@ class NodeFitter {
       int neighbours = 0;
       for (int i = 0; i < inputs; ++i) neighbours += sums[entry ^ 1 << i];
       // With little evidence, an entry follows its neighbours.
-      table |= uint64_t(sums[entry] * inputs + (abs(sums[entry]) <= sweep.shrink) * neighbours > 0) << entry;
+      table |= uint64_t(sums[entry] * inputs + (abs(sums[entry]) <= shrink_) * neighbours > 0) << entry;
     }
     return table;
   }
@@ -195,5 +195,5 @@ class NodeFitter {
   std::vector<Active> rarer_;
   std::vector<int64_t> tiles_;
   std::vector<Line> lines_, added_up_;
-  int halves_[kMostHalves][2];
+  int shrink_, halves_[kMostHalves][2];
 };

@@ -1,11 +1,11 @@
 /* Inputs that are rows of bytes, such as pixels or bools: bit k * columns + c of a sample is row[c] > cuts[k]. */
 typedef struct {
   size_t columns;
-  const uint8_t *cuts;
+  const uint8_t* cuts;
   size_t cut_count;
 } lgn_byte_rows;
 
-static void lgn_load_one(const lgn_byte_rows *format, const uint8_t *row, uint8_t *slots) {
+static void lgn_load_one(const lgn_byte_rows* format, const uint8_t* row, uint8_t* slots) {
   const size_t columns = format->columns;
   size_t k, column;
   for (k = 0; k < format->cut_count; ++k) {
@@ -42,11 +42,11 @@ typedef uint8_t lgn_row __attribute__((vector_size(LGN_WORD_BYTES), aligned(1), 
        _mm512_set1_epi8((char)(1u << (bit)))))
 #else
 #define LGN_SET_ABOVE(octet, row, cut, bit) \
-  (octet |= (lgn_bytes)(*(const lgn_row *)(row) > (cut)) & (uint8_t)(1u << (bit)))
+  (octet |= (lgn_bytes)(*(const lgn_row*)(row) > (cut)) & (uint8_t)(1u << (bit)))
 #endif
 
 /* Slices 128 rows of LGN_WORD_BYTES columns into 16 bytes of each column's slot. */
-static void lgn_load_tile(const uint8_t *rows, size_t columns, size_t samples, uint8_t cut, uint8_t *slots,
+static void lgn_load_tile(const uint8_t* rows, size_t columns, size_t samples, uint8_t cut, uint8_t* slots,
                           uintptr_t upcoming) {
   lgn_bytes octets[16], next[16];
   size_t i, bit, round, part;
@@ -55,7 +55,7 @@ static void lgn_load_tile(const uint8_t *rows, size_t columns, size_t samples, u
     if (8 * i + 8 <= samples) {
 #pragma GCC unroll 8
       for (bit = 0; bit < 8; ++bit) {
-        __builtin_prefetch((const void *)(upcoming + (8 * i + bit) * LGN_WORD_BYTES), 0, 2);
+        __builtin_prefetch((const void*)(upcoming + (8 * i + bit) * LGN_WORD_BYTES), 0, 2);
         LGN_SET_ABOVE(octet, rows + (8 * i + bit) * columns, cut, bit);
       }
     } else {
@@ -74,14 +74,14 @@ static void lgn_load_tile(const uint8_t *rows, size_t columns, size_t samples, u
     for (i = 0; i < 16; ++i) octets[i] = next[i];
   }
   for (part = 0; part < LGN_WORD_BYTES; part += 16) {
-    for (i = 0; i < 16; ++i) memcpy(slots + (part + i) * LGN_WORD_BYTES, (const uint8_t *)&octets[i] + part, 16);
+    for (i = 0; i < 16; ++i) memcpy(slots + (part + i) * LGN_WORD_BYTES, (const uint8_t*)&octets[i] + part, 16);
   }
 }
 #endif
 
-static void lgn_load_block(const lgn_byte_rows *format, const uint8_t *rows, size_t samples, lgn_word *words) {
+static void lgn_load_block(const lgn_byte_rows* format, const uint8_t* rows, size_t samples, lgn_word* words) {
   const size_t columns = format->columns;
-  uint8_t *const slots = (uint8_t *)words;
+  uint8_t* const slots = (uint8_t*)words;
   size_t first, k, column, bit;
 #if LGN_WORD_BITS > 64
   if (columns >= LGN_WORD_BYTES) {
@@ -99,7 +99,7 @@ static void lgn_load_block(const lgn_byte_rows *format, const uint8_t *rows, siz
   }
 #endif
   for (first = 0; first < samples; first += 8) {
-    const uint8_t *row[8];
+    const uint8_t* row[8];
     for (bit = 0; bit < 8; ++bit) row[bit] = rows + (first + bit < samples ? first + bit : first) * columns;
     for (k = 0; k < format->cut_count; ++k) {
       const uint8_t cut = format->cuts[k];

@@ -4,29 +4,28 @@
  * words.h; and tables.h and windows.h if the program needs them. Sums are signed, and wrap round in their uint32_t.
  */
 typedef struct {
-  const uint32_t *runs;
+  const uint32_t* runs;
   size_t run_count;
-  const lgn_index *operands;
-  const int32_t *bias; /* the votes that each class always gets */
+  const lgn_index* operands;
+  const int32_t* bias; /* the votes that each class always gets */
   size_t classes;
 } lgn_program;
 
-#define LGN_RUN(word, code)                                                        \
-  case code:                                                                       \
-    for (; count; --count, at += LGN_GATE_INPUTS(code) + 1) {                      \
+#define LGN_RUN(word, code)                                                           \
+  case code:                                                                          \
+    for (; count; --count, at += LGN_GATE_INPUTS(code) + 1) {                         \
       const word a = slots[at[0]], b = slots[at[1]], t = LGN_INNER(word, code, a, b); \
-      slots[at[LGN_GATE_INPUTS(code)]] = LGN_OUTER(word, code, t, slots[at[2]]);   \
-    }                                                                              \
+      slots[at[LGN_GATE_INPUTS(code)]] = LGN_OUTER(word, code, t, slots[at[2]]);      \
+    }                                                                                 \
     return at;
 #define LGN_RUNS(word, first) \
   LGN_RUN(word, first) LGN_RUN(word, (first + 1)) LGN_RUN(word, (first + 2)) LGN_RUN(word, (first + 3))
-#define LGN_DEFINE_NODES(name, word, otherwise)                                                   \
-  static const lgn_index *name(uint32_t code, uint32_t count, const lgn_index *at, word *slots) { \
-    switch (code) {                                                                               \
-      LGN_RUNS(word, 0) LGN_RUNS(word, 4) LGN_RUNS(word, 8)                                       \
-      LGN_RUNS(word, 12) LGN_RUNS(word, 16) LGN_RUNS(word, 20)                                    \
-    }                                                                                             \
-    return otherwise;                                                                             \
+#define LGN_DEFINE_NODES(name, word, otherwise)                                                                      \
+  static const lgn_index* name(uint32_t code, uint32_t count, const lgn_index* at, word* slots) {                    \
+    switch (code) {                                                                                                  \
+      LGN_RUNS(word, 0) LGN_RUNS(word, 4) LGN_RUNS(word, 8) LGN_RUNS(word, 12) LGN_RUNS(word, 16) LGN_RUNS(word, 20) \
+    }                                                                                                                \
+    return otherwise;                                                                                                \
   }
 
 #ifdef LGN_HAS_TABLES
@@ -42,8 +41,8 @@ LGN_DEFINE_WINDOW(lgn_window_on_bytes, uint8_t, lgn_nodes_on_bytes)
 #endif
 
 /* Runs one sample, held in the lowest bit of each byte of `slots`. Returns the class; `votes` may be null. */
-static uint32_t lgn_run_one(const lgn_program *program, uint8_t *slots, uint32_t *votes) {
-  const lgn_index *at = program->operands;
+static uint32_t lgn_run_one(const lgn_program* program, uint8_t* slots, uint32_t* votes) {
+  const lgn_index* at = program->operands;
   uint32_t tally = 0, winner = 0, current = 0, i;
   int32_t most = INT32_MIN;
   size_t run;
@@ -110,7 +109,7 @@ typedef struct {
   LGN_ADD_FOUR(four_b, i + 4);  \
   LGN_ADD(carry, fours, four_a, four_b)
 
-static void lgn_count(lgn_tally *tally, const lgn_word *slots, const lgn_index *at, uint32_t count, int inverted) {
+static void lgn_count(lgn_tally* tally, const lgn_word* slots, const lgn_index* at, uint32_t count, int inverted) {
   lgn_word ones = tally->planes[0], twos = tally->planes[1], fours = tally->planes[2], eights = tally->planes[3];
   lgn_word two_a, two_b, four_a, four_b, eight_a, eight_b, sixteen, late, flip;
   const uint32_t largest = tally->added += count;
@@ -134,7 +133,7 @@ static void lgn_count(lgn_tally *tally, const lgn_word *slots, const lgn_index *
 }
 
 /* Each sample's count, one bit position of every byte at a time: counts[s % 8][s / 8] is that of sample s. */
-static void lgn_read_tally(const lgn_tally *tally, uint32_t bias, uint32_t counts[8][LGN_WORD_BYTES]) {
+static void lgn_read_tally(const lgn_tally* tally, uint32_t bias, uint32_t counts[8][LGN_WORD_BYTES]) {
   lgn_word low_bits;
   uint8_t octets[LGN_WORD_BYTES];
   unsigned bit, first, plane, byte;
@@ -152,7 +151,7 @@ static void lgn_read_tally(const lgn_tally *tally, uint32_t bias, uint32_t count
 }
 
 /* Writes such counts out in the order of the samples. */
-static void lgn_spread(uint32_t counts[8][LGN_WORD_BYTES], size_t samples, uint32_t *to, size_t stride) {
+static void lgn_spread(uint32_t counts[8][LGN_WORD_BYTES], size_t samples, uint32_t* to, size_t stride) {
   size_t byte, bit;
   for (byte = 0; byte < samples / 8; ++byte, to += 8 * stride) {
     to[0] = counts[0][byte], to[stride] = counts[1][byte];
@@ -164,9 +163,9 @@ static void lgn_spread(uint32_t counts[8][LGN_WORD_BYTES], size_t samples, uint3
 }
 
 /* Runs up to LGN_WORD_BITS samples. `votes` is [samples][classes]; either output may be null. */
-static void lgn_run_block(const lgn_program *program, lgn_word *slots, size_t samples, uint32_t *votes,
-                          uint32_t *winners) {
-  const lgn_index *at = program->operands;
+static void lgn_run_block(const lgn_program* program, lgn_word* slots, size_t samples, uint32_t* votes,
+                          uint32_t* winners) {
+  const lgn_index* at = program->operands;
   uint32_t counts[8][LGN_WORD_BYTES], most[8][LGN_WORD_BYTES] = {{0}}, best[8][LGN_WORD_BYTES] = {{0}}, current = 0;
   lgn_tally tally;
   size_t run, bit, byte;

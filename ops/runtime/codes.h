@@ -11,16 +11,16 @@ enum {
   LGN_TABLE = 29           /* and the next three: lookup tables of 3 to 6 inputs */
 };
 
-#define LGN_INNER(word, code, a, b)          \
-  ((code) % 4 == 0   ? (word)((a) & (b))     \
-   : (code) % 4 == 1 ? (word)((a) & ~(b))    \
+#define LGN_INNER(word, code, a, b)         \
+  ((code) % 4 == 0   ? (word)((a) & (b))    \
+   : (code) % 4 == 1 ? (word)((a) & ~(b))   \
    : (code) % 4 == 2 ? (word)(~((a) | (b))) \
                      : (word)((a) ^ (b)))
-#define LGN_OUTER(word, code, t, c)          \
-  ((code) / 4 == 0   ? (word)(t)     \
-   : (code) / 4 == 1 ? (word)((t) & (c))     \
-   : (code) / 4 == 2 ? (word)((t) & ~(c))    \
-   : (code) / 4 == 3 ? (word)(~(t) & (c))    \
+#define LGN_OUTER(word, code, t, c)         \
+  ((code) / 4 == 0   ? (word)(t)            \
+   : (code) / 4 == 1 ? (word)((t) & (c))    \
+   : (code) / 4 == 2 ? (word)((t) & ~(c))   \
+   : (code) / 4 == 3 ? (word)(~(t) & (c))   \
    : (code) / 4 == 4 ? (word)(~((t) | (c))) \
                      : (word)((t) ^ (c)))
 #define LGN_GATE_INPUTS(code) ((code) < 4 ? 2 : 3)

@@ -8,16 +8,16 @@ typedef struct {
 
 typedef struct {
   size_t columns;
-  const lgn_column *column;
-  const lgn_value *thresholds;
-  const uint8_t *ranges; /* per bit, the lowest and the highest byte that set it */
+  const lgn_column* column;
+  const lgn_value* thresholds;
+  const uint8_t* ranges; /* per bit, the lowest and the highest byte that set it */
 } lgn_table_rows;
 
 /* Writes one sample into bit `bit` of every `stride`-th byte. Bit 0 clears the others. */
-static void lgn_load_sample(const lgn_table_rows *format, const lgn_value *row, uint8_t *slot, size_t stride,
+static void lgn_load_sample(const lgn_table_rows* format, const lgn_value* row, uint8_t* slot, size_t stride,
                             unsigned bit) {
-  const lgn_value *thresholds = format->thresholds;
-  const uint8_t *range = format->ranges;
+  const lgn_value* thresholds = format->thresholds;
+  const uint8_t* range = format->ranges;
   size_t index;
   for (index = 0; index < format->columns; ++index) {
     const lgn_column column = format->column[index];
@@ -34,12 +34,12 @@ static void lgn_load_sample(const lgn_table_rows *format, const lgn_value *row, 
   }
 }
 
-static void lgn_load_one(const lgn_table_rows *format, const lgn_value *row, uint8_t *slots) {
+static void lgn_load_one(const lgn_table_rows* format, const lgn_value* row, uint8_t* slots) {
   lgn_load_sample(format, row, slots, 1, 0);
 }
 
-static void lgn_load_block(const lgn_table_rows *format, const lgn_value *rows, size_t samples, lgn_word *slots) {
+static void lgn_load_block(const lgn_table_rows* format, const lgn_value* rows, size_t samples, lgn_word* slots) {
   size_t sample;
   for (sample = 0; sample < samples; ++sample)
-    lgn_load_sample(format, rows + sample * format->columns, (uint8_t *)slots + sample / 8, LGN_WORD_BYTES, sample % 8);
+    lgn_load_sample(format, rows + sample * format->columns, (uint8_t*)slots + sample / 8, LGN_WORD_BYTES, sample % 8);
 }

@@ -163,6 +163,14 @@ def test_a_run_logs_and_resumes_to_the_same_circuit(table, lgn, tmp_path):
     assert "joined" in lgn("explain", tmp_path / "whole/model", "--out", tmp_path / "explained")
 
 
+@pytest.mark.parametrize(("rows", "trained"), [(1500, 1200), (5000, 3600)])
+def test_only_a_large_table_gives_up_rows_for_validation(rows, trained, table, lgn, tmp_path):
+    people(rows).to_csv(tmp_path / "people.csv", index=False)
+    lgn(*table, "--out", tmp_path)
+    report = json.loads((tmp_path / "model/metrics.json").read_text())
+    assert abs(report["data"]["training_rows"] - trained) <= 2 and ("validation" in report) == (rows > 4000)
+
+
 def test_resuming_a_finished_run_keeps_its_best_sweep(table, lgn, tmp_path):
     people(1500).assign(label=np.arange(1500) % 2).to_csv(tmp_path / "people.csv", index=False)
     lgn(*table, "--trainer.max_steps", 2, "--out", tmp_path)
