@@ -1,8 +1,10 @@
 """What the benchmarks share: timing in turns, and Markdown tables."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -35,6 +37,18 @@ def times_per_call(calls: Mapping[Any, Callable[[], Any]], rounds: int, burst: f
 
 def seconds_per_call(calls: Mapping[str, Callable[[], Any]], rounds: int = 7, burst: float = 0.15) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times_per_call(calls, rounds, burst).items()}
+
+
+def _status_bytes(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def seconds_and_peak(call: Callable[[], Any]) -> tuple[float, int]:
+    """Of one call. The peak is in bytes, above what the process held before. Linux only."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, start = _status_bytes("VmRSS"), time.perf_counter()
+    call()
+    return time.perf_counter() - start, _status_bytes("VmHWM") - before
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> str:

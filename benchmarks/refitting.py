@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from lgn_lightning import LogicGateClassifier
 
-from .measure import announce, markdown, seconds_per_call
+from .measure import announce, markdown, seconds_and_peak, seconds_per_call
 
 SEEDS, PREDICTED_ROWS = range(5), 10**6
 SHAPES = [(10**5, 10), (10**6, 10), (10**7, 10), (20_000, 50), (20_000, 500), (20_000, 5000)]
@@ -66,9 +66,8 @@ def scaling(rows: int, columns: int) -> list[str]:
     y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3] - abs(x[:, 4]) + generator.standard_normal(len(x)) / 2 > -0.8
     figures = []
     for model in (LogicGateClassifier(random_state=0), LGBMClassifier(verbose=-1)):
-        start = time.perf_counter()
-        model.fit(x[:rows], y[:rows])
-        figures += [f"{time.perf_counter() - start:.1f}", f"{100 * model.score(x[rows:], y[rows:]):.1f}"]
+        seconds, peak = seconds_and_peak(partial(model.fit, x[:rows], y[:rows]))
+        figures += [f"{seconds:.1f}", f"{peak / 1e6:,.0f}", f"{100 * model.score(x[rows:], y[rows:]):.1f}"]
     return [f"{rows:,} × {columns:,}", *figures]
 
 
@@ -83,7 +82,7 @@ def main() -> None:
     measures = ("Accuracy, %", "Fit, s", "Predict a million rows, s", "Size, KB")
     header = ["Table", *(title for measure in measures for title in (measure, "LightGBM"))]
     print(markdown(header, [[name, *(f"{value:.2f}" for value in row)] for name, row in figures.items()]))
-    header = ["Rows × columns", "Fit, s", "Accuracy, %", "LightGBM, s", "Its accuracy, %"]
+    header = ["Rows × columns", "Fit, s", "Peak, MB", "Accuracy, %", "LightGBM, s", "Its peak, MB", "Its accuracy, %"]
     print(markdown(header, [scaling(*shape) for shape in SHAPES]))
 
 

@@ -1,6 +1,7 @@
 """The `lgn` command. Nothing heavy is imported until a verb runs."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -85,6 +86,19 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _import_verb(module: str) -> Any:
+    """Searching the objects of torch and Lightning for garbage, as they load and at exit, would take seconds."""
+    name = f"{__name__}.{module}"
+    if name in sys.modules or not gc.isenabled():
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line, and returns its exit status. With LGN_DEBUG=1, errors keep their traceback."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -99,7 +113,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            import_module(f".{module}", __name__).run(**options)
+            _import_verb(module).run(**options)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python would complain again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -94,6 +94,7 @@ def quiet_lightning() -> Iterator[None]:
         for message in (
             "The number of training batches .* is smaller than the logging interval",
             ".*isinstance\\(treespec, LeafSpec\\)",
+            "GPU available but not used",  # the user or `on_best_device` chose the CPU
             "LightningCLI's args parameter is intended",
             "`instantiate_classes` is deprecated",
         ):

@@ -64,10 +64,10 @@ class LogicLayer(GateLayer):
 
         It may be edited in place.
         """
-        return self.learned_wires.editable() if self.learned_wires else self.__getattr__("wires")  # type: ignore[return-value]
+        return self.__getattr__("wires") if self.learned_wires is None else self.learned_wires.editable()  # type: ignore[return-value]
 
     def _chosen_wires(self) -> Tensor:
-        return self.learned_wires.chosen() if self.learned_wires else self.wires
+        return self.wires if self.learned_wires is None else self.learned_wires.chosen()
 
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
@@ -78,7 +78,7 @@ class LogicLayer(GateLayer):
             )
             return with_leading_shape(y.t(), x)
         if learned is None or learned.fixed is not None:
-            wires = learned.fixed if learned and learned.fixed is not None else self.wires
+            wires: Any = self.wires if learned is None else learned.fixed
             y = functional.layer(to_feature_major(x, dtype), self.choice(), wires, self.grad_factor)
         else:
             rows = to_feature_major(x, torch.bool if x.dtype == torch.bool else dtype)

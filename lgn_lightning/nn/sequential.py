@@ -44,7 +44,7 @@ def _is_plain(module: nn.Module, kind: type) -> bool:
 
 def _is_stack(modules: list[nn.Module]) -> bool:
     *layers, head = modules
-    fixed = all(_is_plain(layer, LogicLayer) and layer.training and not layer.learned_wires for layer in layers)
+    fixed = all(_is_plain(layer, LogicLayer) and layer.training and layer.learned_wires is None for layer in layers)
     return len(layers) > 0 and fixed and _is_plain(head, GroupSum)
 
 

@@ -4,4 +4,4 @@ data:
   val_fraction: 0.04
   augment: {shift: 1}
 model: {method: refit, nodes: 3000, tau: 10}
-trainer: {max_steps: 5}
+trainer: {max_steps: 4}

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import SAMPLERS, needs
 
-from lgn_lightning import GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d
+from lgn_lightning import GraphedStep, GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d
 from lgn_lightning.kernels import ops, release_memory
 from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
@@ -119,13 +119,10 @@ def test_pooled_buffers_are_not_shared_while_in_use():
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_cuda_graph_draws_fresh_noise_with_the_current_beta():
-    from lgn_lightning.models.cuda_graph import GraphedLoss
-
     network = LogicSequential(LogicLayer(9, 3000, sampler="gumbel"), GroupSum(3, 30)).cuda()
-    graphed = GraphedLoss(network, torch.nn.functional.cross_entropy)
+    graphed = GraphedStep(network, torch.optim.Adam(network.parameters(), 0.0, fused=True))
     x, labels = torch.rand(128, 9, device="cuda") > 0.5, torch.randint(3, (128,), device="cuda")
-    assert len({graphed(x, labels).item() for _ in range(4)}) == 4
+    assert len({graphed(x, labels).item() for _ in range(6)}) == 6
     network[0].beta_factor.zero_()
-    losses = graphed(x, labels), torch.nn.functional.cross_entropy(network(x), labels)
-    torch.testing.assert_close(*losses)
-    torch.testing.assert_close(*(torch.autograd.grad(loss, network[0].weight) for loss in losses))
+    torch.testing.assert_close(graphed(x, labels), torch.nn.functional.cross_entropy(network(x), labels))
+    assert graphed.captures == 1
