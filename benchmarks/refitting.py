@@ -67,7 +67,7 @@ def scaling(rows: int, columns: int) -> list[str]:
     figures = []
     for model in (LogicGateClassifier(random_state=0), LGBMClassifier(verbose=-1)):
         seconds, peak = seconds_and_peak(partial(model.fit, x[:rows], y[:rows]))
-        figures += [f"{seconds:.1f}", f"{peak / 1e6:,.0f}", f"{100 * model.score(x[rows:], y[rows:]):.1f}"]
+        figures += [f"{seconds:.1f}", f"{max(peak, 0) / 1e6:,.0f}", f"{100 * model.score(x[rows:], y[rows:]):.1f}"]
     return [f"{rows:,} × {columns:,}", *figures]
 
 
