@@ -1,6 +1,7 @@
 """Lightning callbacks. Each does one job, on any LightningModule that holds our layers."""
 
 from .anneal import AnnealBeta
+from .budget import Budget
 from .discretise import Discretise
 from .freeze import Freeze, Rewire
 from .gate_statistics import LogGates
@@ -11,6 +12,7 @@ from .resumable import Resumable
 
 __all__ = [
     "AnnealBeta",
+    "Budget",
     "Discretise",
     "Freeze",
     "LogArtifact",

@@ -26,6 +26,10 @@ from .outcome import SelfScoring
 class Improver(Callback, ABC):
     """A last step, which `Discretise` takes on its copy of one of our models."""
 
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not any(isinstance(one, Discretise) for one in trainer.callbacks):  # type: ignore[attr-defined]
+            raise ValueError(f"{type(self).__name__} works on the model that Discretise makes: add that callback too")
+
     @abstractmethod
     def better_of(self, trained: Any, data: LogicDataModule) -> tuple[Any, dict[str, Any]]:
         """The model to keep, and what its report says of the step."""
@@ -118,11 +122,7 @@ class Discretise(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:
             return
-        seconds, data, batches = (
-            self.state_dict()["seconds"],
-            outcome.our_data(trainer),
-            outcome.held_out_batches(trainer),
-        )
+        data, batches = outcome.our_data(trainer), outcome.held_out_batches(trainer)
         if isinstance(pl_module, SelfScoring):
             saved = self._score_copy(pl_module, trainer, batches)
         else:
@@ -130,7 +130,7 @@ class Discretise(Callback):
         kept = self._best.kept.get("step", getattr(pl_module, "kept_step", None))
         steps = {"steps": trainer.global_step, "best_step": trainer.global_step if kept is None else kept}
         machine = describe_machine(trainer.strategy.root_device)
-        self.report["training"] = {**steps, "seconds": round(seconds, 1), "machine": machine}
+        self.report["training"] = {**steps, "seconds": round(self.state_dict()["seconds"], 1), "machine": machine}
         self.report |= outcome.provenance(trainer, pl_module)
         if saved is None:
             return
@@ -138,6 +138,7 @@ class Discretise(Callback):
         self.report["fingerprint"] = saved.circuit.fingerprint
         if self.model:
             saved.circuit.effects = outcome.measured_effects(saved.circuit, batches, data)
+            outcome.calibrate(saved.circuit, batches, data)
         if self.folder:
             try:
                 if self.verify:

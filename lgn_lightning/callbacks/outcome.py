@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..circuit import Circuit
+from ..circuit.confidence import calibrated_tau
 from ..common.arrays import to_numpy
 from ..data import LogicDataModule
 from ..explain import effects
@@ -25,7 +27,7 @@ from ..nn.lowering import lower, needs_example
 from ..nn.nested import leaves
 from .best import copy_of_weights
 
-_MOST_VERIFIED_ROWS = 20_000
+_MOST_VERIFIED_ROWS, _MOST_CALIBRATING_ROWS = 20_000, 10_000
 
 
 class SelfScoring(ABC):
@@ -137,13 +139,20 @@ def labelled_rows(circuit: Circuit, batches: Iterable[Any], most: int) -> tuple[
 def measured_effects(circuit: Circuit, batches: dict[str, Any], data: LogicDataModule | None) -> np.ndarray | None:
     """On held-out rows, or where there are none, on training rows."""
     if data:
-        splits = [data.splits[name] for name in batches or ["train"]]
-        # Spread over the split, which may be sorted by class.
-        batches = {"": [split.take(slice(None, None, len(split) // effects.MOST_ROWS + 1)) for split in splits]}
+        batches = {"": [data.splits[name].spread(effects.MOST_ROWS) for name in batches or ["train"]]}
     if not (batches and effects.is_quick(circuit)):
         return None
     rows, labels = labelled_rows(circuit, next(iter(batches.values())), 4 * effects.MOST_ROWS)
     return effects.measure(circuit, rows, labels) if len(rows) > 1 else None
+
+
+def calibrate(circuit: Circuit, batches: dict[str, Any], data: LogicDataModule | None) -> None:
+    """Fits its probabilities to the validation rows, if there are any."""
+    if "validation" not in batches or circuit.deployment.tau:
+        return
+    own = [data.splits["validation"].spread(_MOST_CALIBRATING_ROWS)] if data else batches["validation"]
+    rows, labels = labelled_rows(circuit, own, _MOST_CALIBRATING_ROWS)
+    circuit.deployment = replace(circuit.deployment, tau=calibrated_tau(circuit.run(rows)[0], labels))
 
 
 def c_check(circuit: Circuit, batches: Iterable[Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ..data import LogicDataModule
 from ..data.batches import TrainingBatches
 from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, architecture
 from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
-from .discretise import Discretise, Improver
+from .discretise import Improver
 from .outcome import our_data
 from .sweeps import Sweeps, check_sizes
 
@@ -43,8 +43,7 @@ class Refit(Improver):
         data = our_data(trainer)
         if not (hasattr(pl_module, "refits") and data and "validation" in data.splits):
             raise ValueError("Refit needs a LogicClassifier, and one of our DataModules with validation rows")
-        if not any(isinstance(one, Discretise) for one in trainer.callbacks):  # type: ignore[attr-defined]
-            raise ValueError("Refit works on the model that Discretise makes: add that callback too")
+        super().on_fit_start(trainer, pl_module)
         self._with_new_top(pl_module.network)
 
     def _with_new_top(self, network: Any) -> LogicSequential:

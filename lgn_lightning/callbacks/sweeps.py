@@ -16,7 +16,7 @@ from ..refit.growth import Growth, brier_score
 from ..refit.job import Nodes
 from ..refit.search import Search
 
-_AUGMENTED_COPIES, _BORROWED_SHARE, _MOST_JUDGING_ROWS = 3, 0.15, 2**15
+AUGMENTED_COPIES, _BORROWED_SHARE, MOST_JUDGING_ROWS = 3, 0.15, 2**15
 _MOST_NODES = 2**20
 
 
@@ -24,6 +24,23 @@ def check_sizes(nodes: int | None, fan_in: int, searches: int) -> None:
     whole_number("searches", searches, most=whole_number("fan_in", fan_in, 2, MOST_FAN_IN))
     if nodes is not None:
         whole_number("nodes", nodes, most=_MOST_NODES)
+
+
+def rows_and_judges(data: LogicDataModule) -> tuple[Split, Split | None]:
+    """The training and the validation rows. Without the second, some are borrowed from the first, if it has enough."""
+    rows = data.splits["train"]
+    if "validation" in data.splits:
+        return rows, data.splits["validation"]
+    labels = rows.labels.numpy()[rows.indices]
+    parts = splitting.for_training(labels, {"validation": _BORROWED_SHARE}, data.split_seed, None)
+    return (rows.subset(parts["train"]), rows.subset(parts["validation"])) if len(parts["validation"]) else (rows, None)
+
+
+def relative_weights(weights: Tensor | None, data: LogicDataModule) -> np.ndarray:
+    """Class weights whose mean over the training rows is 1."""
+    counts = data.class_counts().numpy()
+    own = np.ones(len(counts)) if weights is None else weights.double().cpu().numpy()
+    return own / np.average(own, weights=counts)
 
 
 class Sweeps:
@@ -45,16 +62,8 @@ class Sweeps:
     ) -> None:
         self.search, self._data = Search(network, **options), data
         self._layer: Any = network[-2]
-        self.rows, self._judges = data.splits["train"], data.splits.get("validation")
-        if self._judges is None:
-            labels = self.rows.labels.numpy()[self.rows.indices]
-            parts = splitting.for_training(labels, {"validation": _BORROWED_SHARE}, data.split_seed, None)
-            if len(parts.get("validation", ())):
-                self._judges, self.rows = self.rows.subset(parts["validation"]), self.rows.subset(parts["train"])
-        self.size = self._size(self.rows)
-        counts = data.class_counts().numpy()
-        self._weights = np.ones(len(counts)) if weights is None else weights.double().cpu().numpy()
-        self._weights = self._weights / np.average(self._weights, weights=counts)
+        self.rows, self._judges = rows_and_judges(data)
+        self.size, self._weights = self._size(self.rows), relative_weights(weights, data)
         self._growth = Growth.planned(
             nodes and -(-nodes // self.search.classes),
             self.search.tau,
@@ -62,14 +71,12 @@ class Sweeps:
         )
 
     def _size(self, rows: Split) -> int:
-        return min(len(rows) * (_AUGMENTED_COPIES if self._data.transform else 1), self.search.most_rows)
+        return min(len(rows) * (AUGMENTED_COPIES if self._data.transform else 1), self.search.most_rows)
 
     @cached_property
     def _judged(self) -> tuple[Any, np.ndarray]:
         assert self._judges is not None
-        # Spread over the split, which may be sorted by class.
-        stride = len(self._judges) // min(_MOST_JUDGING_ROWS, self.search.most_rows) + 1
-        rows, labels = self._judges.take(slice(None, None, stride))
+        rows, labels = self._judges.spread(min(MOST_JUDGING_ROWS, self.search.most_rows))
         return self.search.pack(rows, for_search=False), labels.numpy()
 
     def _judge(self, nodes: Nodes, step: int) -> dict[str, float]:

@@ -15,7 +15,8 @@ import numpy as np
 
 from ..common.arrays import Array, is_on_accelerator, like, to_numpy, type_name
 from ..common.checks import whole_number
-from . import engine
+from . import confidence, engine
+from .deployment import Deployment
 from .encodings import BitEncoding, Encoding
 from .head import Head, Label
 from .loops import compile_loops, looped_stages
@@ -24,10 +25,10 @@ from .program import Program
 from .schedule import compile_program
 from .stage import MOST_GATES, Stage
 from .statistics import Statistics, measure
-from .trimming import without_unread_thresholds
 
 if TYPE_CHECKING:
     from ..explain import Explanation
+    from ..export import Costs
 
 Folder = str | PathLike[str]
 
@@ -49,6 +50,7 @@ class Circuit:
         encoding: How raw data becomes the input bits. By default it is bits already.
         tau: Unless a `Head` is given, votes divided by this are the logits behind `probabilities`.
         effects: [sums, features]: what each feature was measured to be worth on held-out rows, for explanations.
+        deployment: The defaults of its exports, and the calibration of its probabilities.
     """
 
     def __init__(
@@ -58,13 +60,14 @@ class Circuit:
         encoding: Encoding | None = None,
         tau: float = 1.0,
         effects: np.ndarray | None = None,
+        deployment: Deployment | None = None,
     ) -> None:
         if not stages:
             raise ValueError("a circuit needs at least one layer of gates")
         self.stages = tuple(stages)
         self.head = classes if isinstance(classes, Head) else Head.counting(stages[-1].outputs, classes, tau)
         self.encoding = encoding or BitEncoding(stages[0].inputs)
-        self.effects = effects
+        self.effects, self.deployment = effects, deployment or Deployment()
         widths = [self.encoding.bits]
         for index, stage in enumerate(stages):
             if stage.inputs not in accumulate(reversed(widths)):
@@ -84,7 +87,12 @@ class Circuit:
 
     @property
     def tau(self) -> float:
-        return float(self.head.tau[0])
+        """That of its probabilities: calibrated if the fit had validation data, and else as in training."""
+        return self.deployment.tau or float(self.head.tau[0])
+
+    def take_findings_of(self, other: "Circuit") -> None:
+        """Takes what a fit has measured and chosen for a circuit with the same votes."""
+        self.effects, self.deployment = other.effects, other.deployment
 
     def describe(self) -> dict[str, Any]:
         """Everything but the `arrays`, as JSON."""
@@ -122,17 +130,19 @@ class Circuit:
         return compile_program(self.netlist)
 
     @cached_property
-    def trimmed(self) -> "Circuit | None":
-        """The same without its unread thresholds, if it has any. That is what the exported C holds."""
-        parts = without_unread_thresholds(self.stages, self.encoding)
-        return Circuit(parts[0], self.head, parts[1]) if parts else None
+    def c_bits(self) -> np.ndarray:
+        """The input bits of `c_program`. Of a table's, only those that are read."""
+        if self.encoding.kind != "table" or looped_stages(self.stages):
+            return np.arange(self.encoding.bits)
+        return read if len(read := self.netlist.inputs_read()) else np.arange(1)
 
     @cached_property
     def c_program(self) -> Program:
-        """Those of the exported C. They are the engine's, but for convolutions, whose loops are smaller and slower."""
-        if self.trimmed:
-            return self.trimmed.program
-        return compile_loops(self.stages, self.head) if looped_stages(self.stages) else self.program
+        """The instructions of the exported C. Unlike the engine's, they run convolutions as small, slower loops."""
+        if looped_stages(self.stages):
+            return compile_loops(self.stages, self.head)
+        is_whole = len(self.c_bits) == self.encoding.bits
+        return self.program if is_whole else compile_program(self.netlist.on_inputs(self.c_bits))
 
     def statistics(self) -> Statistics:
         return measure(self.stages, self.netlist, self.c_program)
@@ -155,8 +165,14 @@ class Circuit:
         return self.probabilities(self.predict_votes(raw))
 
     def probabilities(self, votes: Array) -> Array:
-        """The softmax of votes / tau, as in training. It is not calibrated."""
-        return like(self.head.probabilities(to_numpy(votes)), votes)
+        """The softmax of votes / `tau`."""
+        return like(self.head.probabilities(to_numpy(votes) * (self.head.tau[0] / self.tau)), votes)
+
+    def integer_probabilities(self, votes: Array) -> np.ndarray:
+        """The same as uint16, out of 32,768, exactly as the exported C computes them."""
+        if self.head.target.kind != "classes":
+            raise ValueError(f"integer probabilities are for classes, and this model predicts {self.head.target.kind}")
+        return confidence.integer_softmax(to_numpy(votes), self.tau)
 
     def labels(self, winners: Array) -> np.ndarray:
         return self.head.target.array.take(to_numpy(winners))
@@ -191,7 +207,13 @@ class Circuit:
         return _later("nn.lowering").lower(module, classes, example).circuit
 
     def export_c(
-        self, folder: Folder, prefix: str = "model", word_bits: int | None = None, test_vectors: int = 0
+        self,
+        folder: Folder,
+        prefix: str = "model",
+        word_bits: int | None = None,
+        test_vectors: int = 0,
+        input_type: str | None = None,
+        form: str | None = None,
     ) -> Path:
         """Writes `<prefix>.c` and `<prefix>.h`, self-contained C99, and returns the path of the first.
 
@@ -201,16 +223,28 @@ class Circuit:
             word_bits: The samples that a batch call runs at once: 8, 16, 32, 64, or a vector of 128, 256 or 512.
                 By default, the widest word of the compiler's target.
             test_vectors: Known answers to include, for `<prefix>_self_test` to check on the device.
+            input_type, form: As in `Deployment`. By default, those that the fit chose.
         """
-        return _later("export").export_c(self, folder, prefix, word_bits, test_vectors)
+        return _later("export").export_c(self, folder, prefix, word_bits, test_vectors, input_type, form)
+
+    def export_arduino(
+        self, folder: Folder, prefix: str = "model", input_type: str | None = None, form: str | None = None
+    ) -> Path:
+        """Writes an Arduino library with an example sketch, and returns the sketch's path. The rest is as for C."""
+        return _later("export").export_arduino(self, folder, prefix, input_type, form)
+
+    def costs(self, input_type: str | None = None, form: str | None = None) -> "Costs":
+        """Estimates of flash, RAM, instructions and LUTs. They need no tools, and are upper bounds."""
+        return _later("export").estimate_costs(self, input_type, form)
 
     def export_verilog(self, folder: Folder, prefix: str = "model", pipeline: int = 0, test_vectors: int = 64) -> Path:
-        """Writes the module `<prefix>.v` and its test bench `<prefix>_tb.v`, and returns the path of the first.
+        """Writes the module `<prefix>.v`, the core `<prefix>_stream.v` and their test benches. Returns the first.
 
         Args:
             folder: As for `export_c`.
             prefix: The module's name.
-            pipeline: Puts registers after every so many levels of logic. 0 gives a combinational module.
+            pipeline: Puts registers after every so many levels of LUTs. 0 gives a combinational module, and a core
+                with its default.
             test_vectors: The samples that the test bench checks.
         """
         return _later("export").export_verilog(self, folder, prefix, pipeline, test_vectors)
@@ -226,7 +260,7 @@ class Circuit:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without what is derived from these.
-        return type(self), (self.stages, self.head, self.encoding, self.tau, self.effects)
+        return type(self), (self.stages, self.head, self.encoding, self.tau, self.effects, self.deployment)
 
     def __repr__(self) -> str:
         widths = " -> ".join(str(width) for width in (self.encoding.bits, *(stage.outputs for stage in self.stages)))

@@ -5,7 +5,7 @@ A signal is a number: 0 is the constant false, 1 to `inputs` are the input bits,
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -64,6 +64,13 @@ class Netlist:
         """The input bits that any node or vote reads, in order."""
         signals = np.concatenate([self.operands.ravel(), self.voters]) >> 1
         return np.unique(signals[(signals > 0) & (signals < self.first_node)]) - 1
+
+    def on_inputs(self, kept: np.ndarray) -> "Netlist":
+        """The same over only these input bits, in order, which include all that are read."""
+        renamed = np.zeros(self.signals, np.int64)
+        renamed[np.r_[kept + 1, self.first_node : self.signals]] = np.arange(len(kept) + self.nodes) + 1
+        operands, voters = (2 * renamed[literals >> 1] + (literals & 1) for literals in (self.operands, self.voters))
+        return replace(self, inputs=len(kept), operands=operands, voters=voters)
 
     def votes(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The literals that vote for a sum, and their weights."""

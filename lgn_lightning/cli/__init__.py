@@ -34,6 +34,11 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--sheet", help="of a workbook, if several have the columns")
 
 
+def _add_c_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--input-type", metavar="TYPE", help="C, for tables: uint8, int8, int16, int32, float32 or double")
+    parser.add_argument("--form", help="C: an interpreted program, or for one layer of tables, loop or straight")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("lgn", description="Train logic gate networks, and freeze them into circuits.")
     parser.add_argument("--version", action="version", version=f"lgn-lightning {__version__}")
@@ -59,14 +64,20 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_table_options(predict)
 
-    export = verb("export", "write the circuit as C or Verilog")
+    export = verb("export", "write the circuit as C, an Arduino library or Verilog")
     export.add_argument("model", help=_MODEL)
-    export.add_argument("--format", dest="language", choices=["c", "verilog"], default="c")
+    export.add_argument("--format", dest="language", choices=["c", "arduino", "verilog"], default="c")
     export.add_argument("--out", type=Path, required=True, metavar="DIR")
     export.add_argument("--prefix", default="model", help="of the files and the names in them")
     export.add_argument("--word-bits", type=int, help="C: samples per word, 8 to 512 (default: the target's widest)")
     export.add_argument("--pipeline", type=int, metavar="LEVELS", help="Verilog: registers after every so many levels")
     export.add_argument("--test-vectors", type=int, metavar="N", help="known answers (default: 0 in C, 64 in Verilog)")
+    _add_c_options(export)
+
+    cost = verb("cost", "show the flash, RAM, instructions and LUTs that the circuit takes")
+    cost.add_argument("model", help=_MODEL)
+    cost.add_argument("--measure", action="store_true", help="ask the ARM compiler, an emulator and Yosys")
+    _add_c_options(cost)
 
     explain = verb("explain", "show what the circuit depends on, or why it decided a sample")
     explain.add_argument("model", help=_MODEL)

@@ -1,19 +1,24 @@
 """`lgn export`"""
 
 from pathlib import Path
+from typing import Any
 
 from ..hub import load_circuit
 
+_OPTIONS = {
+    "c": ("word_bits", "test_vectors", "input_type", "form"),
+    "arduino": ("input_type", "form"),
+    "verilog": ("pipeline", "test_vectors"),
+}
 
-def run(model: str, language: str, out: Path, prefix: str, **given: int | None) -> None:
+
+def run(model: str, language: str, out: Path, prefix: str, **given: Any) -> None:
     options = {name: value for name, value in given.items() if value is not None}
-    foreign = "pipeline" if language == "c" else "word_bits"
-    if foreign in options:
-        raise ValueError(f"--{foreign.replace('_', '-')} does not apply to --format {language}")
+    if foreign := sorted(options.keys() - _OPTIONS[language]):
+        raise ValueError(f"--{foreign[0].replace('_', '-')} does not apply to --format {language}")
     circuit = load_circuit(model)
-    path = (circuit.export_c if language == "c" else circuit.export_verilog)(out, prefix, **options)
+    path = getattr(circuit, f"export_{language}")(out, prefix, **options)
     sizes = circuit.statistics()
-    companion = prefix + (".h" if language == "c" else "_tb.v")
-    print(f"Wrote {path} and {companion}: {sizes.gates_kept:,} gates, {sizes.depth} deep.")
-    if language == "c":
-        print(f"Tables: {sizes.program_bytes:,} bytes. RAM for one sample: {sizes.workspace_bytes:,} bytes.")
+    others = {"c": f"{prefix}.h", "arduino": "its library", "verilog": f"{prefix}_stream.v, with their test benches"}
+    print(f"Wrote {path} and {others[language]}: {sizes.gates_kept:,} gates, {sizes.depth} deep.")
+    print(circuit.costs(given["input_type"], given["form"]))

@@ -1,7 +1,6 @@
 """From a command line's recipes and flags to one set of settings."""
 
 import pickle
-import re
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,9 @@ import torch
 
 from ..models.classifier import default_method
 from .recipe_book import merge, read_recipe
+
+BUDGET_SETTINGS = ("max_flash", "max_instructions", "max_luts", "input_type")
+_SHORT_FLAGS = {"--task": "--data.task", **{f"--{name.replace('_', '-')}": f"--{name}" for name in BUDGET_SETTINGS}}
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def expand_recipes(arguments: list[str], is_fit: bool) -> tuple[list[str], dict[
     flags, remaining = [], iter(words)
     for word in remaining:
         if word not in ("--config", "-c"):
-            flags.append(re.sub("^--task(?=$|=)", "--data.task", word))
+            flags.append("".join([_SHORT_FLAGS.get(flag := word.partition("=")[0], flag), word[len(flag) :]]))
             continue
         overlay = read_recipe(next(remaining, ""))
         if overlay.get("model_type", settings.get("model_type", "logic")) != settings.get("model_type", "logic"):

@@ -1,5 +1,6 @@
 """Keeps the files of `--out` those of one run."""
 
+import io
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -9,9 +10,11 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from ..callbacks import Discretise
 from ..common import atomic
+from ..common.ownership import PICTURE_METADATA
 from ..hub.format import METRICS, as_json
 
 CHECKPOINT, CONFIG, MODEL, _UNFINISHED = "last.ckpt", "config.yaml", "model", "unfinished"
+FRONTIER = "budget.png"
 
 
 def working_folder(out: Path, resumed: Path | None) -> Path:
@@ -45,6 +48,11 @@ class RunFolder(Callback):
             return
         if self.exporter.circuit is None:
             _write(self.out / METRICS, as_json(self.exporter.report))
+        if budget := self.exporter.report.get("budget"):
+            from ..explain.frontier import plot_frontier
+
+            plot_frontier(budget).savefig(picture := io.BytesIO(), format="png", metadata=PICTURE_METADATA)
+            _write(self.out / FRONTIER, picture.getvalue())
         if self.working != self.out:
             # The earlier run's files all get the number that its model got.
             number = self.exporter.earlier.name.rpartition("-")[2] if self.exporter.earlier else 1

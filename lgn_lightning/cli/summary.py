@@ -10,8 +10,9 @@ from lightning.pytorch import Callback, Trainer
 
 from ..callbacks import Discretise, PushToHub
 from ..common.text import printable
+from .run_folder import FRONTIER
 
-_MOST_CLASSES_SHOWN = 12
+_MOST_CLASSES_SHOWN, _MOST_LARGER_CHIPS = 12, 3
 
 
 class Narrator(Callback):
@@ -64,12 +65,27 @@ def _scores(model: Any) -> Iterator[str]:
         yield "Test confusion matrix (rows: true class)"
         for name, row in [("", names), *zip(names, report["test"]["confusion"], strict=True)]:
             yield " " + "".join(f"{cell:>{width}}" for cell in (name, *row))
-    yield "Weights from step {best_step:,} of {steps:,}, trained in {seconds:.0f} s.".format(**report["training"])
+    if (budget := report.get("budget")) and not budget["is_as_trained"]:
+        yield f"The best within the budget of {budget['candidates']} models, found in {report['training']['seconds']:.0f} s."
+    else:
+        yield "Weights from step {best_step:,} of {steps:,}, trained in {seconds:.0f} s.".format(**report["training"])
+
+
+def _larger_chips(budget: dict[str, Any], figure: Path) -> Iterator[str]:
+    limits = budget["limits"]
+    beyond = [point for point in budget["frontier"] if any(point[name] > most for name, most in limits.items())]
+    for point in beyond[:: -(len(beyond) // _MOST_LARGER_CHIPS + 1)][::-1]:
+        flags = " ".join(f"--max-{name} {point[name]}" for name in limits)
+        yield f"A larger chip, {flags}, would validate at about {point['accuracy']:.1%}."
+    yield f"Accuracy against cost: {figure}"
 
 
 def _files(exporter: Discretise, folder: Path) -> Iterator[str]:
     sizes, verified = exporter.model.to_circuit().statistics(), exporter.model.report.get("c_verified_rows")
-    yield f"Circuit: {sizes.gates_kept:,} of {sizes.gates_trained:,} gates left, in {sizes.program_bytes:,} bytes."
+    yield f"Circuit: {sizes.gates_kept:,} of {sizes.gates_trained:,} gates left. With its encoder and code, it takes"
+    yield str(exporter.model.to_circuit().costs())
+    if budget := exporter.report.get("budget"):
+        yield from _larger_chips(budget, folder.with_name(FRONTIER))
     yield (
         f"model.c was compiled, and gave the same votes on {verified:,} samples."
         if verified

@@ -14,14 +14,16 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, instantiate_class
 from lightning.pytorch.loggers import CSVLogger
 
-from ..callbacks import Discretise, LogArtifact, LogGates, PushToHub, Resumable, StepProgress
+from ..callbacks import Budget, Discretise, LogArtifact, LogGates, PushToHub, Resumable, StepProgress
+from ..circuit.deployment import INPUT_TYPES
 from ..common.checks import one_of
 from ..data import DigitsDataModule, ImageDataModule, LogicDataModule, TableDataModule
+from ..export.costs import MEANINGS
 from ..models.baseline import MLPBaseline
 from ..models.classifier import LogicClassifier
 from ..models.trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 from . import run_folder, summary
-from .overlays import expand_recipes, read_checkpoint
+from .overlays import BUDGET_SETTINGS, expand_recipes, read_checkpoint
 from .wandb_logger import wandb_logger
 
 _DATA_TYPES: dict[str, Any] = {"images": ImageDataModule, "table": TableDataModule, "digits": DigitsDataModule}
@@ -87,6 +89,9 @@ class Command(LightningCLI):
         parser.add_argument(
             "--wandb", action=ActionYesNo, nargs="?", default=False, help="Log to Weights & Biases too."
         )
+        for name in ("flash", "instructions", "luts"):
+            parser.add_argument(f"--max_{name}", type=int | None, help=f"Or --max-{name}. The most {MEANINGS[name]}.")
+        parser.add_argument("--input_type", type=str | None, help=f"Or --input-type. Of the C: {', '.join(INPUT_TYPES)}.")
         for name, value in self._types.items():
             parser.add_argument(f"--{name}", type=Literal[value], default=value, help="Set in a config file.")
 
@@ -162,6 +167,8 @@ class Command(LightningCLI):
         if settings["enable_checkpointing"] is not False:
             first.append((Resumable, Resumable(checkpoint, hint=hint)))
         callbacks = [*(ours for kind, ours in first if not any(isinstance(one, kind) for one in callbacks)), *callbacks]
+        if chip := {name: self.config[name] for name in BUDGET_SETTINGS if self.config[name] is not None}:
+            callbacks.append(Budget(**chip))
         exporter = next(callback for callback in callbacks if isinstance(callback, Discretise))
         return [*callbacks, run_folder.RunFolder(self.out, working, self._dump(), exporter), summary.Narrator()]
 

@@ -56,6 +56,10 @@ class Split:
         indices = torch.from_numpy(np.ascontiguousarray(self.indices[positions])).to(self.rows.device)
         return self.rows.index_select(0, indices), self.labels.index_select(0, indices)
 
+    def spread(self, most: int) -> Batch:
+        """Up to so many rows from all over it, since it may be sorted by class."""
+        return self.take(slice(None, None, len(self) // most + 1))
+
     def on(self, device: torch.device) -> Self:
         """On the GPU, if it takes at most a quarter of the free memory there."""
         if device.type != "cuda" or self.rows.nbytes > torch.cuda.mem_get_info(device)[0] // 4:

@@ -1,6 +1,7 @@
 """Decides, from training rows alone, what each column is and which bits it gives."""
 
 import json
+import math
 import shlex
 import warnings
 from collections import Counter
@@ -131,7 +132,7 @@ class ColumnFitter:
         middle = (len(known) - 1) // 2
         missing = int(np.searchsorted(thresholds, np.partition(known, middle)[middle])) if present.all() else MISSING
         may_be_code = kind == "number" and whole and len(np.unique(known)) <= _FEW_VALUES
-        return Column(name, kind, tuple(thresholds), (), missing, self.one_hot, whole, may_be_code)
+        return Column(name, kind, tuple(thresholds), (), missing, self.one_hot, whole, may_be_code, _span(values))
 
     def _category_column(self, name: str, text: pa.ChunkedArray, is_kept: bool) -> Column | str:
         counted = pc.value_counts(text.drop_null())
@@ -160,6 +161,13 @@ class ColumnFitter:
             )
         missing = MISSING if text.null_count else MISSING - 1
         return Column(name, "category", categories=tuple(sorted(common)), missing=missing)
+
+
+def _span(values: np.ndarray) -> tuple[int, int]:
+    """Coarse, so that it tells of no single row. With gaps, it has room for a value that marks them."""
+    finite, spare = values[np.isfinite(values)], bool(np.isnan(values).any())
+    least, most = math.floor(finite.min(initial=0)), math.ceil(finite.max(initial=0)) + spare
+    return -(1 << (~least + spare).bit_length()) if least < 0 else 0, (1 << most.bit_length()) - 1
 
 
 def _describe(column: Column) -> str:

@@ -6,15 +6,21 @@ from typing import Any
 
 from ..circuit import Circuit
 from ..common.ownership import write_own_files
+from .arduino import arduino_files
 from .c import c_files
 from .compiled import CompiledC, CompilerError
+from .costs import Costs, estimate_costs, measure_costs
 from .verilog import verilog_files
 
-__all__ = ["CompiledC", "CompilerError", "c_files", "export_c", "export_verilog", "verilog_files"]
+__all__ = ["CompiledC", "CompilerError", "Costs", "c_files", "estimate_costs", "measure_costs", "export_arduino", "export_c", "export_verilog", "verilog_files"]
 
 
 def export_c(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:
     return _write(folder, c_files(circuit, *options))
+
+
+def export_arduino(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:
+    return _write(folder, arduino_files(circuit, *options))
 
 
 def export_verilog(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:

@@ -7,12 +7,14 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..circuit import Circuit
 from .c import c_files
 from .c_input import c_input
+from .c_plan import CPlan
 
 
 class CompilerError(OSError):
@@ -22,10 +24,13 @@ class CompilerError(OSError):
 class CompiledC:
     """The C that is generated here and now from `circuit`. No file from elsewhere is ever compiled."""
 
-    def __init__(self, circuit: Circuit, word_bits: int | None = None, flags: Sequence[str] = ("-O2",)) -> None:
+    def __init__(
+        self, circuit: Circuit, word_bits: int | None = None, flags: Sequence[str] = ("-O2",), **options: Any
+    ) -> None:
+        """`options` are the input type and the form."""
         compiler = os.environ.get("CC") or "cc"
         with tempfile.TemporaryDirectory() as folder:
-            for name, text in c_files(circuit, word_bits=word_bits).items():
+            for name, text in c_files(circuit, word_bits=word_bits, **options).items():
                 Path(folder, name).write_text(text, encoding="ascii")
             command = ["-std=c99", *flags, "-shared", "-fPIC", f"{folder}/model.c", "-o", f"{folder}/model.so"]
             try:
@@ -37,13 +42,13 @@ class CompiledC:
         pointer = ctypes.c_void_p
         self._library.model_predict.argtypes = [pointer, pointer, pointer]
         self._library.model_predict_batch.argtypes = [pointer, ctypes.c_size_t, pointer, pointer, pointer]
-        self._circuit = circuit
-        self._type = c_input(circuit.encoding, circuit.encoding.random_rows(0)).dtype
-        self._workspace = np.empty((circuit.c_program.slots + 1) * 64, np.uint8)
+        plan = CPlan.of(circuit, **options)
+        self._circuit, self._kind = circuit, plan.kind
+        self._workspace = np.empty((plan.workspace + 1) * 64, np.uint8)
 
     def run(self, inputs: np.ndarray, one_by_one: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Votes and class indices, through the batch call or the single-sample call."""
-        inputs = np.ascontiguousarray(inputs, self._type).reshape(len(inputs), self._circuit.encoding.features)
+        inputs = np.ascontiguousarray(inputs, self._kind.dtype).reshape(len(inputs), self._circuit.encoding.features)
         votes = np.empty((len(inputs), len(self._circuit.classes)), np.int32)
         winners, workspace = np.empty(len(inputs), np.uint32), self._workspace.ctypes.data
         rows, counts = inputs.ctypes.data, votes.ctypes.data
@@ -56,10 +61,16 @@ class CompiledC:
             self._library.model_predict_batch(rows, len(inputs), winners.ctypes.data, counts, workspace)
         return votes, winners
 
+    def probabilities(self, votes: np.ndarray) -> np.ndarray:
+        votes, results = np.ascontiguousarray(votes, np.int32), np.empty(votes.shape, np.uint16)
+        for own, result in zip(votes, results, strict=True):
+            self._library.model_probabilities(own.ctypes, result.ctypes)
+        return results
+
     def verify(self, prepared: np.ndarray) -> None:
         """Raises unless the batch call gives the engine's votes on every row, and the single call on the first 64."""
         expected = self._circuit.run(prepared)
-        inputs = c_input(self._circuit.encoding, prepared)
+        inputs = c_input(self._circuit.encoding, prepared, self._kind)
         for results in (self.run(inputs), self.run(inputs[:64], one_by_one=True)):
             if not all(np.array_equal(got, want[: len(got)]) for got, want in zip(results, expected, strict=True)):
                 raise RuntimeError(

@@ -42,8 +42,8 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.filters.update(quoted=quoted, initialiser=initialiser)
+_templates.filters.update(quoted=quoted, initialiser=initialiser, unsigned="{}u".format)
 
 
-def render(template: str, **values: Any) -> str:
-    return sealed(_templates.get_template(f"{template}.jinja").render(version=__version__, **values), "/* {} */")
+def render(template: str, comment: str = "/* {} */", **values: Any) -> str:
+    return sealed(_templates.get_template(f"{template}.jinja").render(version=__version__, **values), comment)

@@ -10,6 +10,7 @@ import yaml
 
 from ..circuit import Circuit
 from ..circuit.encodings import TableEncoding
+from ..export import Costs
 
 SCORES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "f1": "Macro F1"}
 _SHOWN = 40
@@ -74,6 +75,7 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
         report=report,
         data=report.get("data", {}),
         sizes=report["circuit"],
+        costs=Costs(**report["estimated_costs"]).rows(),
         scores=SCORES,
         # Indented, since a code fence could be closed by a name inside it.
         recipe="".join(f"    {line}\n" for line in recipe.splitlines()),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from ..circuit import Circuit, Head, Stage, Target, Window
+from ..circuit import Circuit, Deployment, Head, Stage, Target, Window
 from ..circuit.encodings import encoding_from_json
 from ..common.checks import whole_number
 from . import migrations
@@ -101,7 +101,7 @@ def upgraded_checkpoint(checkpoint: dict[str, Any]) -> dict[str, Any]:
 
 def circuit_bytes(circuit: Circuit) -> bytes:
     arrays = circuit.arrays() | ({} if circuit.effects is None else {_EFFECTS: circuit.effects})
-    description = {"format_version": FORMAT_VERSION, **circuit.describe()}
+    description = {"format_version": FORMAT_VERSION, **circuit.describe(), "deployment": asdict(circuit.deployment)}
     return safetensors.numpy.save(arrays, {"circuit": json.dumps(description)})
 
 
@@ -122,7 +122,8 @@ def circuit_from_parts(description: dict[str, Any], arrays: dict[str, np.ndarray
     meaning = description["head"]
     groups, weights, bias = (arrays[name] for name in head_names)
     head = Head(Target(meaning["names"], meaning["kind"]), groups, weights, bias, meaning["tau"], meaning["offset"])
-    return Circuit(stages, head, encoding_from_json(description["encoding"]), effects=arrays.get(_EFFECTS))
+    findings = {"effects": arrays.get(_EFFECTS), "deployment": Deployment(**description.get("deployment", {}))}
+    return Circuit(stages, head, encoding_from_json(description["encoding"]), **findings)
 
 
 def read_circuit(path: Path) -> Circuit:

@@ -44,6 +44,7 @@ def model_files(model: SavedModel) -> dict[str, bytes]:
     # Scores belong to the gates that earned them; further training makes them someone else's.
     report = model.report if model.report.get("fingerprint") == circuit.fingerprint else {}
     report = {**report, "fingerprint": circuit.fingerprint, "circuit": asdict(circuit.statistics())}
+    report["estimated_costs"] = circuit.costs().figures()
     config = {**model.config, "format_version": FORMAT_VERSION, "library": f"lgn-lightning {__version__}"}
     config |= {"inference_only": True} if model.weights is None else {}
     figure = io.BytesIO()

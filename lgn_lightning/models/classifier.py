@@ -145,6 +145,7 @@ class LogicClassifier(Pretrained):
         before, layers = self.lowered()
         self.adopt(self.network, labels)
         renamed = Circuit(before.stages, replace(before.head, target=self.task.target), before.encoding)
-        renamed.effects, self._lowered = before.effects, (self._state(), Lowered(renamed, layers))
+        renamed.take_findings_of(before)
+        self._lowered = self._state(), Lowered(renamed, layers)
         if self.report.get("fingerprint") == before.fingerprint:
             self.report["fingerprint"] = self.to_circuit().fingerprint

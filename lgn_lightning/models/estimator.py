@@ -13,7 +13,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from ..callbacks import Discretise
+from ..callbacks import Budget, Discretise
 from ..data import TableDataModule
 from ..readers.frames import to_arrow
 from .classifier import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, default_method
@@ -36,6 +36,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         class_weight: "balanced", or a weight for each label.
         random_state: Seeds the wiring, the order of the rows and the noise.
         keep: Columns of a data frame to learn from, though they look like ids. An array's all are.
+        max_flash, max_instructions, max_luts, input_type: As in `callbacks.Budget`.
 
     Attributes:
         classes_: The sorted labels.
@@ -65,7 +66,13 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         method: str | None = None,
         nodes: int | None = None,
         fan_in: int | None = None,
+        max_flash: int | None = None,
+        max_instructions: int | None = None,
+        max_luts: int | None = None,
+        input_type: str | None = None,
     ) -> None:
+        self.max_flash, self.max_instructions, self.max_luts = max_flash, max_instructions, max_luts
+        self.input_type = input_type
         self.method, self.nodes, self.fan_in = method, nodes, fan_in
         self.depth, self.width, self.tau = depth, width, tau
         self.tnorm, self.sampler, self.init, self.lr = tnorm, sampler, init, lr
@@ -116,7 +123,8 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         weights = self.class_weight
         if isinstance(weights, dict):
             weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
-        exporter = Discretise()
+        exporter, chip = Discretise(), (self.max_flash, self.max_instructions, self.max_luts, self.input_type)
+        callbacks = [exporter, Budget(*chip)] if any(one is not None for one in chip) else [exporter]
         settings = on_best_device({**trainer_defaults(), "max_steps": self.max_steps or -1}, refits)
         gpus = [0] * (settings["accelerator"] == "cuda")
         with torch.random.fork_rng(gpus), quiet_lightning():
@@ -131,7 +139,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
                     )
             settings = with_length(under_any_scheduler(settings), data, refits)
             trainer = Trainer(
-                **settings, callbacks=[exporter], logger=False, enable_checkpointing=False, enable_progress_bar=False
+                **settings, callbacks=callbacks, logger=False, enable_checkpointing=False, enable_progress_bar=False
             )
             trainer.fit(LogicClassifier(class_weights=weights, **given), data)
         self.model_ = exporter.model
@@ -143,7 +151,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[winners]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The softmax of votes / tau. It is not calibrated."""
+        """The softmax of votes / tau, calibrated if there were validation rows."""
         votes = self._run(X)[0]
         return self.model_.to_circuit().probabilities(votes)
 

@@ -59,8 +59,8 @@ class LogicModel(Supervised):
         state = self._state()
         if self._lowered is None or self._lowered[0] != state:
             earlier, lowered = self._lowered and self._lowered[1].circuit, lower(self, self.classes)
-            if earlier and earlier.effects is not None and earlier.fingerprint == lowered.circuit.fingerprint:
-                lowered.circuit.effects = earlier.effects
+            if earlier and earlier.fingerprint == lowered.circuit.fingerprint:
+                lowered.circuit.take_findings_of(earlier)
             self._lowered = state, lowered
         return self._lowered[1]
 
@@ -77,7 +77,7 @@ class LogicModel(Supervised):
         return torch.as_tensor(self.to_circuit().predict_votes(raw))
 
     def predict_proba(self, raw: Any) -> Tensor:
-        """Float64 [N, classes]: the softmax of votes / tau."""
+        """Float64 [N, classes]: the softmax of votes / the circuit's `tau`."""
         return torch.as_tensor(self.to_circuit().predict_proba(raw))
 
     def decide(self, x: Tensor) -> Tensor:

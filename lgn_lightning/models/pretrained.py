@@ -138,7 +138,8 @@ class Pretrained(Refitting):
             origin = saved.config.get("subclass", {}).get("class", cls.__name__)
             cause = "one is damaged or foreign" if origin == cls.__name__ else f"load it with its own class, {origin}"
             raise ModelFileError(f"{where / CIRCUIT} is not the circuit of {CONFIG} and {WEIGHTS}: {cause}")
-        circuit.effects, model.report = saved.circuit.effects, saved.report
+        circuit.take_findings_of(saved.circuit)
+        model.report = saved.report
         with reading(where / SEEN_ROWS):
             model.seen = SeenRows.from_arrays(saved.seen_rows or {})
         model._lost_splits = [] if "data" in saved.report and not saved.seen_rows else None

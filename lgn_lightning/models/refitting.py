@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..callbacks.outcome import our_data
 from ..callbacks.sweeps import Sweeps
-from ..nn import LookupLayer
+from ..nn import LookupLayer, WeightedSum
 from .logic import LogicModel
 
 
@@ -42,6 +42,8 @@ class Refitting(LogicModel):
             return
         if (data := our_data(self.trainer)) is None:
             raise ValueError("refitting takes many rows at once, so it needs one of our DataModules")
+        if isinstance(self.network[-1], WeightedSum):
+            raise ValueError("this model was made for a budget, and cannot train further; fit a new one to that budget")
         shared = {"add_up": self._add_up, "rank": self.global_rank} if self.trainer.world_size > 1 else {}
         self._sweeps = Sweeps(
             self.network, data, self.hparams["nodes"], self.task.weights, searches=self.hparams["searches"], **shared

@@ -6,7 +6,7 @@ from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
 from .gate_layer import GateLayer, gate_layers, parameter_groups
 from .graphed_step import GraphedStep
-from .group_sum import GroupSum
+from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
 from .porting import from_torchlogix
 from .sequential import LogicSequential
@@ -24,6 +24,7 @@ __all__ = [
     "LookupLayer",
     "OrPool2d",
     "TableEncoder",
+    "WeightedSum",
     "from_torchlogix",
     "gate_layers",
     "parameter_groups",

@@ -12,14 +12,15 @@ from ..common.checks import whole_number
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
-from .group_sum import GroupSum
+from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
 from .sequential import LogicSequential
 
 Layer = TypeVar("Layer", bound=type[nn.Module])
 
 MOST_LAYERS = 1024
-_OURS = (BitEncoder, ImageEncoder, TableEncoder, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum)
+_ENCODERS = (BitEncoder, ImageEncoder, TableEncoder)
+_OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 

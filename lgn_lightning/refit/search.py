@@ -30,13 +30,14 @@ class Search:
         network: Its layers below the tables give the candidate bits.
         searches: The wires that each table chooses again in a sweep.
         add_up, rank: Where several processes each hold some of the rows.
+        opening: As in `Sweep`.
     """
 
-    def __init__(self, network: nn.Sequential, searches: int = 1, add_up: AddUp | None = None, rank: int = 0) -> None:
+    def __init__(self, network: nn.Sequential, searches: int = 1, add_up: AddUp | None = None, rank: int = 0, opening: int = _OPENING) -> None:
         parts: list[Any] = list(network)
         *below, self._layer, head = parts
         self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features
-        self._searches, self._add_up, self._rank = searches, add_up, rank
+        self._searches, self._add_up, self._rank, self._opening = searches, add_up, rank, opening
         encoding = below[0].encoding
         self._hidden = LogicSequential(*below) if len(below) > 1 else None
         tests = encoding.tests if self._hidden is None else np.arange(self._bits)[:, None] * [1, 0, 0] + [0, 1, 1]
@@ -88,7 +89,7 @@ class Search:
             self._tiles,
             _SHARE,
             _SHRINK,
-            _OPENING,
+            self._opening,
             first_row=self._rank * len(labels),
             add_up=self._add_up,
         )

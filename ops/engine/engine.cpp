@@ -23,6 +23,7 @@
 namespace {
 
 #include "../runtime/codes.h"
+#include "../runtime/target.h"
 #include "../runtime/words.h"
 #include "../runtime/byte_rows.h"
 

@@ -5,7 +5,7 @@ typedef struct {
   size_t cut_count;
 } lgn_byte_rows;
 
-static void lgn_load_one(const lgn_byte_rows* format, const uint8_t* row, uint8_t* slots) {
+LGN_APART static void lgn_load_one(const lgn_byte_rows* format, const uint8_t* row, uint8_t* slots) {
   const size_t columns = format->columns;
   size_t k, column;
   for (k = 0; k < format->cut_count; ++k) {
@@ -14,6 +14,7 @@ static void lgn_load_one(const lgn_byte_rows* format, const uint8_t* row, uint8_
   }
 }
 
+#ifdef LGN_WORD_BITS
 #if LGN_WORD_BITS > 64
 /* Interleaves the low (half = 0) or high (half = 8) bytes of two vectors within each 16 bytes: one instruction. */
 #define LGN_PAIR(i) i, i + LGN_WORD_BYTES
@@ -113,3 +114,4 @@ static void lgn_load_block(const lgn_byte_rows* format, const uint8_t* rows, siz
     }
   }
 }
+#endif

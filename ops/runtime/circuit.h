@@ -1,7 +1,8 @@
 /* The circuit interpreter, in C99. The library's engine includes this file, and every exported model.c holds a copy.
  *
- * First define lgn_index, the type of an operand, and include <string.h>, under AVX-512 <immintrin.h>, codes.h and
- * words.h; and tables.h and windows.h if the program needs them. Sums are signed, and wrap round in their uint32_t.
+ * First define lgn_index, the type of an operand, and include <string.h>, under AVX-512 <immintrin.h>, codes.h,
+ * target.h and words.h; and tables.h and windows.h if the program needs them. Sums are signed, and wrap round in their
+ * uint32_t.
  */
 typedef struct {
   const uint32_t* runs;
@@ -11,12 +12,12 @@ typedef struct {
   size_t classes;
 } lgn_program;
 
-#define LGN_RUN(word, code)                                                           \
-  case code:                                                                          \
-    for (; count; --count, at += LGN_GATE_INPUTS(code) + 1) {                         \
-      const word a = slots[at[0]], b = slots[at[1]], t = LGN_INNER(word, code, a, b); \
-      slots[at[LGN_GATE_INPUTS(code)]] = LGN_OUTER(word, code, t, slots[at[2]]);      \
-    }                                                                                 \
+#define LGN_RUN(word, code)                                                                               \
+  case code:                                                                                              \
+    for (; count; --count, at += LGN_GATE_INPUTS(code) + 1) {                                             \
+      const word a = slots[LGN_READ(at[0])], b = slots[LGN_READ(at[1])], t = LGN_INNER(word, code, a, b); \
+      slots[LGN_READ(at[LGN_GATE_INPUTS(code)])] = LGN_OUTER(word, code, t, slots[LGN_READ(at[2])]);      \
+    }                                                                                                     \
     return at;
 #define LGN_RUNS(word, first) \
   LGN_RUN(word, first) LGN_RUN(word, (first + 1)) LGN_RUN(word, (first + 2)) LGN_RUN(word, (first + 3))
@@ -41,13 +42,13 @@ LGN_DEFINE_WINDOW(lgn_window_on_bytes, uint8_t, lgn_nodes_on_bytes)
 #endif
 
 /* Runs one sample, held in the lowest bit of each byte of `slots`. Returns the class; `votes` may be null. */
-static uint32_t lgn_run_one(const lgn_program* program, uint8_t* slots, uint32_t* votes) {
+LGN_APART static uint32_t lgn_run_one(const lgn_program* program, uint8_t* slots, uint32_t* votes) {
   const lgn_index* at = program->operands;
   uint32_t tally = 0, winner = 0, current = 0, i;
   int32_t most = INT32_MIN;
   size_t run;
   for (run = 0; run < program->run_count; ++run) {
-    const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
+    const uint32_t code = LGN_READ(program->runs[2 * run]), count = LGN_READ(program->runs[2 * run + 1]);
     if (code < LGN_COUNT || code >= LGN_TABLE) {
       at = lgn_nodes_on_bytes(code, count, at, slots);
 #ifdef LGN_DEFINE_WINDOW
@@ -57,12 +58,12 @@ static uint32_t lgn_run_one(const lgn_program* program, uint8_t* slots, uint32_t
 #endif
     } else if (code < LGN_DOUBLE) {
       uint32_t ones = 0;
-      for (i = 0; i < count; ++i) ones += slots[*at++] & 1u;
+      for (i = 0; i < count; ++i, ++at) ones += slots[LGN_READ(*at)] & 1u;
       tally += code == LGN_COUNT ? ones : count - ones;
     } else if (code == LGN_DOUBLE) {
       tally *= 2;
     } else {
-      const int32_t sum = (int32_t)tally + program->bias[current];
+      const int32_t sum = (int32_t)tally + LGN_READ(program->bias[current]);
       if (votes) votes[current] = (uint32_t)sum;
       if (sum > most) most = sum, winner = current;
       tally = 0, ++current;
@@ -100,9 +101,9 @@ typedef struct {
 #define LGN_ADD(carry, sum, x, y) \
   (carry = (lgn_word)((sum & (x)) | ((sum ^ (x)) & (y))), sum = (lgn_word)(sum ^ (x) ^ (y)))
 #endif
-#define LGN_ADD_FOUR(carry, i)                                            \
-  LGN_ADD(two_a, ones, slots[at[i]] ^ flip, slots[at[i + 1]] ^ flip);     \
-  LGN_ADD(two_b, ones, slots[at[i + 2]] ^ flip, slots[at[i + 3]] ^ flip); \
+#define LGN_ADD_FOUR(carry, i)                                                                \
+  LGN_ADD(two_a, ones, slots[LGN_READ(at[i])] ^ flip, slots[LGN_READ(at[i + 1])] ^ flip);     \
+  LGN_ADD(two_b, ones, slots[LGN_READ(at[i + 2])] ^ flip, slots[LGN_READ(at[i + 3])] ^ flip); \
   LGN_ADD(carry, twos, two_a, two_b)
 #define LGN_ADD_EIGHT(carry, i) \
   LGN_ADD_FOUR(four_a, i);      \
@@ -122,14 +123,14 @@ static void lgn_count(lgn_tally* tally, const lgn_word* slots, const lgn_index* 
     LGN_CARRY(tally->planes + 4, sixteen, largest >> 4);
   }
   for (; count >= 2; count -= 2, at += 2) {
-    LGN_ADD(two_a, ones, slots[at[0]] ^ flip, slots[at[1]] ^ flip);
+    LGN_ADD(two_a, ones, slots[LGN_READ(at[0])] ^ flip, slots[LGN_READ(at[1])] ^ flip);
     four_a = twos & two_a, eight_a = fours & four_a, sixteen = eights & eight_a;
     twos ^= two_a, fours ^= four_a, eights ^= eight_a;
     late |= sixteen; /* fewer than 16 more can carry out only once */
   }
   LGN_CARRY(tally->planes + 4, late, largest >> 4);
   tally->planes[0] = ones, tally->planes[1] = twos, tally->planes[2] = fours, tally->planes[3] = eights;
-  if (count) LGN_CARRY(tally->planes, slots[*at] ^ flip, largest);
+  if (count) LGN_CARRY(tally->planes, slots[LGN_READ(*at)] ^ flip, largest);
 }
 
 /* Each sample's count, one bit position of every byte at a time: counts[s % 8][s / 8] is that of sample s. */
@@ -171,7 +172,7 @@ static void lgn_run_block(const lgn_program* program, lgn_word* slots, size_t sa
   size_t run, bit, byte;
   memset(&tally, 0, sizeof tally);
   for (run = 0; run < program->run_count; ++run) {
-    const uint32_t code = program->runs[2 * run], count = program->runs[2 * run + 1];
+    const uint32_t code = LGN_READ(program->runs[2 * run]), count = LGN_READ(program->runs[2 * run + 1]);
     if (code < LGN_COUNT || code >= LGN_TABLE) {
       at = lgn_nodes_on_words(code, count, at, slots);
 #ifdef LGN_DEFINE_WINDOW
@@ -188,7 +189,7 @@ static void lgn_run_block(const lgn_program* program, lgn_word* slots, size_t sa
       for (bit = 0; bit < 32; ++bit) next = tally.planes[bit], tally.planes[bit] = moving, moving = next;
       tally.added *= 2;
     } else {
-      lgn_read_tally(&tally, (uint32_t)program->bias[current], counts);
+      lgn_read_tally(&tally, (uint32_t)LGN_READ(program->bias[current]), counts);
       for (bit = 0; bit < 8; ++bit) {
         for (byte = 0; byte < LGN_WORD_BYTES; ++byte) {
           const uint32_t now = counts[bit][byte], before = most[bit][byte], leader = best[bit][byte];

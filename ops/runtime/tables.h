@@ -13,13 +13,13 @@
       each(6)                       \
   }
 
-#define LGN_CELL_BIT(inputs, i) (i < inputs ? (slots[at[i]] & 1u) << i : 0)
+#define LGN_CELL_BIT(inputs, i) (i < inputs ? (slots[LGN_READ(at[i])] & 1u) << i : 0)
 #define LGN_LOOK_UP(inputs)                                                                            \
   for (; count; --count, at += LGN_TABLE_OPERANDS(inputs)) {                                           \
     const unsigned low = LGN_CELL_BIT(inputs, 0) | LGN_CELL_BIT(inputs, 1) | LGN_CELL_BIT(inputs, 2) | \
                          LGN_CELL_BIT(inputs, 3),                                                      \
                    high = LGN_CELL_BIT(inputs, 4) | LGN_CELL_BIT(inputs, 5);                           \
-    slots[at[inputs]] = (uint8_t)(at[inputs + 1 + (high >> 4)] >> low);                                \
+    slots[LGN_READ(at[inputs])] = (uint8_t)(LGN_READ(at[inputs + 1 + (high >> 4)]) >> low);            \
   }
 
 static const lgn_index* lgn_tables_on_bytes(uint32_t code, uint32_t count, const lgn_index* at, uint8_t* slots) {
@@ -29,11 +29,11 @@ static const lgn_index* lgn_tables_on_bytes(uint32_t code, uint32_t count, const
 
 /* Four entries are a function of the first two inputs, so all 16 of those are computed once. The other inputs choose
  * among them. */
-#define LGN_CHOOSE(input, low, high) ((low) ^ (((low) ^ (high)) & slots[at[input]]))
+#define LGN_CHOOSE(input, low, high) ((low) ^ (((low) ^ (high)) & slots[LGN_READ(at[input])]))
 #define LGN_EIGHT_ENTRIES(entries) LGN_CHOOSE(2, of_two[(entries) & 15], of_two[(entries) >> 4 & 15])
 #define LGN_SLICED(inputs)                                                                                      \
   for (; count; --count, at += LGN_TABLE_OPERANDS(inputs)) {                                                    \
-    const lgn_word a = slots[at[0]], b = slots[at[1]];                                                          \
+    const lgn_word a = slots[LGN_READ(at[0])], b = slots[LGN_READ(at[1])];                                      \
     lgn_word parts[4];                                                                                          \
     int i;                                                                                                      \
     of_two[1] = (lgn_word) ~(a | b), of_two[2] = (lgn_word)(a & ~b), of_two[3] = (lgn_word)~b;                  \
@@ -41,14 +41,14 @@ static const lgn_index* lgn_tables_on_bytes(uint32_t code, uint32_t count, const
     of_two[7] = (lgn_word) ~(a & b), of_two[8] = a & b, of_two[9] = (lgn_word) ~(a ^ b), of_two[10] = a;        \
     of_two[11] = (lgn_word)(a | ~b), of_two[12] = b, of_two[13] = (lgn_word)(b | ~a), of_two[14] = a | b;       \
     for (i = 0; i < LGN_TABLE_OPERANDS(inputs) - inputs - 1; ++i) {                                             \
-      const unsigned entries = at[inputs + 1 + i];                                                              \
+      const unsigned entries = LGN_READ(at[inputs + 1 + i]);                                                    \
       const lgn_word low = LGN_EIGHT_ENTRIES(entries), high = LGN_EIGHT_ENTRIES(entries >> 8);                  \
       parts[i] = low;                                                                                           \
       if (inputs > 3) parts[i] = LGN_CHOOSE(3, low, high);                                                      \
     }                                                                                                           \
     if (inputs > 4) parts[0] = LGN_CHOOSE(4, parts[0], parts[1]);                                               \
     if (inputs > 5) parts[2] = LGN_CHOOSE(4, parts[2], parts[3]), parts[0] = LGN_CHOOSE(5, parts[0], parts[2]); \
-    slots[at[inputs]] = parts[0];                                                                               \
+    slots[LGN_READ(at[inputs])] = parts[0];                                                                     \
   }
 
 static const lgn_index* lgn_tables_on_words(uint32_t code, uint32_t count, const lgn_index* at, lgn_word* slots) {

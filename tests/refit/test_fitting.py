@@ -58,10 +58,8 @@ def test_the_c_and_the_rules_hold_only_what_is_read_and_can_happen():
     frame["joined"] = pd.to_datetime(frame.joined)
     circuit = LogicGateClassifier(nodes=24, tau=2, random_state=0).fit(frame.drop(columns="label"), frame.label)
     circuit = circuit.model_.to_circuit()
-    kept = sum(len(column.thresholds) for column in circuit.trimmed.encoding.columns)
-    assert kept == sum(">" in circuit.encoding.bit_name(bit) for bit in np.unique(circuit.stages[0].wires)) < 100
+    assert set(circuit.c_bits) <= set(circuit.stages[0].wires.ravel()) and len(circuit.c_bits) < 100
     frame.loc[::5, "age"] = np.nan  # a gap that training never saw
-    assert (circuit.trimmed.predict_votes(frame) == circuit.predict_votes(frame)).all()
     rows = np.vstack([circuit.encoding.prepare(frame), circuit.encoding.random_rows(500)])
     CompiledC(circuit).verify(rows)
 

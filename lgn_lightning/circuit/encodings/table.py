@@ -28,6 +28,7 @@ class Column:
         one_hot: One bit per interval between thresholds, in place of the thermometer code.
         whole: Training saw only integers, which fit 32 bits.
         may_be_code: It saw so few of them that they may be codes. Text then counts as missing, not as an error.
+        span: Training's numbers lay from the first to the second. They are rounded outward to whole binary digits.
     """
 
     name: str
@@ -38,11 +39,15 @@ class Column:
     one_hot: bool = False
     whole: bool = False
     may_be_code: bool = False
+    span: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         one_of("a column's kind", self.kind, ("number", "date", "category"))
         object.__setattr__(self, "thresholds", tuple(map(float, self.thresholds)))
         object.__setattr__(self, "categories", tuple(self.categories))
+        if self.span is not None:
+            least, most = map(int, self.span)
+            object.__setattr__(self, "span", (least, most))
         whole_number("a missing value's byte", self.missing, 0, MISSING)
         if not all(isinstance(text, str) for text in (self.name, *self.categories)):
             raise ValueError(f"the name and categories of column {self.name!r} must be text")

@@ -1,0 +1,103 @@
+"""Fits a model to a chip."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule, Trainer
+
+from ..circuit import Circuit, Deployment
+from ..common.checks import whole_number
+from ..data import LogicDataModule
+from ..data.batches import TrainingBatches
+from ..export.c_input import input_type_for
+from ..nn import GroupSum, LookupLayer, WeightedSum, architecture
+from ..refit.budget import BudgetSearch
+from ..refit.families import families_for, smallest_family
+from .discretise import Improver
+from .outcome import our_data
+from .sweeps import AUGMENTED_COPIES, MOST_JUDGING_ROWS, relative_weights, rows_and_judges
+
+
+class Budget(Improver):
+    """Has `Discretise` keep the model that validates best among those that fit, which need not be the trained one.
+
+    Args:
+        max_flash: Bytes of a Cortex-M0+ program that calls `model_predict`.
+        max_instructions: Of one such call, at worst.
+        max_luts: Six-input LUTs on an FPGA.
+        input_type: What the C of a table's model takes. By default int32, or with fractions, float32.
+    """
+
+    def __init__(
+        self,
+        max_flash: int | None = None,
+        max_instructions: int | None = None,
+        max_luts: int | None = None,
+        input_type: str | None = None,
+    ) -> None:
+        given = {"flash": max_flash, "instructions": max_instructions, "luts": max_luts}
+        self.limits = {name: whole_number(f"max_{name}", most, most=2**48) for name, most in given.items() if most is not None}
+        self.input_type = Deployment(input_type).input_type
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not (hasattr(pl_module, "refits") and (data := our_data(trainer))):
+            raise ValueError("a budget needs a LogicClassifier, and one of our DataModules")
+        super().on_fit_start(trainer, pl_module)
+        # Found out now, not after the training.
+        self._start(pl_module, data) if self.limits else self._type_for(pl_module)
+
+    def _type_for(self, model: Any) -> str:
+        return input_type_for(model.encoder.encoding, *[self.input_type] * bool(self.input_type) or ["int32", "float32", None]).name
+
+    def _start(self, model: Any, data: LogicDataModule) -> tuple[BudgetSearch, tuple[Any, ...]]:
+        """A search that holds the smallest model of all, and what a family needs to know."""
+        (rows, judges), seed, streams = rows_and_judges(data), torch.initial_seed() % 2**31, {}
+        held_out, labels = (judges or rows).spread(MOST_JUDGING_ROWS)
+
+        def draw(most: int) -> Any:
+            if (size := min(len(rows) * (AUGMENTED_COPIES if data.transform else 1), most)) not in streams:
+                streams[size] = TrainingBatches(rows, size, seed, data.transform, most_per_chunk=1)
+            return next(iter(streams[size]))
+
+        weights = relative_weights(model.task.weights, data)
+        judged, task = (model.encoder.prepare(held_out).numpy(), labels.numpy()), (model.encoder, model.task.target, weights)
+        search = BudgetSearch(self.limits, self._type_for(model), draw, judged, weights, seed)
+        if not (smallest := search.sweep(smallest_family(*task), None, 1)[1]).fits:
+            least = " ".join(f"--max-{name} {max(getattr(smallest.costs, name), most)}" for name, most in self.limits.items())
+            raise ValueError(f"no model fits this budget. The least that would do is {least}")
+        return search, task
+
+    def better_of(self, trained: Any, data: LogicDataModule) -> tuple[Any, dict[str, Any]]:
+        """The model to keep, and for the report, the limits and what each larger chip would buy."""
+        own = trained.to_circuit()
+        if not self.limits:
+            own.deployment = replace(own.deployment, input_type=self.input_type)
+            return trained, {}
+        search, task = self._start(trained, data)
+        chips = bool(self.limits.keys() - {"luts"}), "luts" in self.limits
+        search.run(families_for(*chips, *task), rows_are_fresh=data.transform is not None)
+        as_trained = search.consider(own)
+        if "validation" in data.splits:
+            best = search.best
+        else:
+            # It has trained on the borrowed rows, so they say nothing of it.
+            search.candidates.pop()
+            own.deployment, best = replace(own.deployment, tau=None), as_trained if as_trained.fits else search.best
+        frontier = [{**one.costs.figures(), "accuracy": one.accuracy, "is_kept": one is best} for one in search.frontier()]
+        report = {"limits": self.limits, "candidates": len(search.candidates), "is_as_trained": best is as_trained}
+        return trained if best is as_trained else _holding(best.circuit, trained), {**report, "frontier": frontier}
+
+
+def _holding(circuit: Circuit, trained: Any) -> Any:
+    """A copy of the model with this circuit as its network."""
+    (stage,), head, model = circuit.stages, circuit.head, trained.snapshot()
+    layer = LookupLayer(stage.inputs, stage.outputs, stage.fan_in)
+    layer.from_stages([stage])
+    plain = len(head.target), float(head.tau[0])
+    is_plain = np.all(head.weights == 1) and not head.bias.any()
+    top = GroupSum(*plain) if is_plain else WeightedSum(*plain, head.weights.tolist(), head.bias.tolist())
+    model.adopt(architecture.assemble([model.encoder, layer, top]), model.classes)
+    model.to(trained.device).eval().to_circuit().take_findings_of(circuit)
+    return model

@@ -1,0 +1,46 @@
+"""Probabilities that a chip can trust and compute: a temperature fitted to held-out rows, and an integer softmax."""
+
+import math
+
+import numpy as np
+
+CERTAIN = 2**15
+"""A probability of 1."""
+MOST_CLASSES = 2**16
+CUBIC = (22_660, 7_570, 1_294)
+"""In 15 fractional bits, 2 ** -f is 1 - f (a - f (b - f c)) for f from 0 to 1."""
+_FRACTION_BITS, _MOST_HALVINGS = 24, 16
+_MOST_SCORES, _STEPS = 2**21, 24
+
+
+def calibrated_tau(votes: np.ndarray, labels: np.ndarray) -> float:
+    """The one with the least log loss. The labels are smoothed as if one more were wrong, so that it stays finite."""
+    stride = votes.size // _MOST_SCORES + 1
+    below, labels = (votes - votes.max(1, keepdims=True))[::stride].astype(float), labels[::stride]
+    doubt = 2 / (len(labels) + 2)
+    wanted = (1 - doubt) * below[np.arange(len(labels)), labels].mean() + doubt * below.mean()
+    low, high = math.log(0.1), math.log(1e5)
+    for _ in range(_STEPS):
+        middle = (low + high) / 2
+        powers = np.exp(below / math.exp(middle))
+        is_too_sure = ((powers * below).sum(1) / powers.sum(1)).mean() > wanted
+        low, high = (middle, high) if is_too_sure else (low, middle)
+    return float(f"{math.exp(middle):.4g}")
+
+
+def halvings_per_vote(tau: float) -> tuple[int, int]:
+    """In 24 fractional bits, and the lead beyond which a class has no chance."""
+    limit = _MOST_HALVINGS << _FRACTION_BITS
+    slope = min(max(round(2**_FRACTION_BITS / math.log(2) / tau), 1), limit)
+    return slope, limit // slope
+
+
+def integer_softmax(votes: np.ndarray, tau: float) -> np.ndarray:
+    """Uint16 [N, classes], out of `CERTAIN`: what `model_probabilities` computes."""
+    slope, most_lead = halvings_per_vote(tau)
+    lead = votes.max(1, keepdims=True).astype(np.int64) - votes
+    whole, fraction = np.divmod(lead.clip(max=most_lead) * slope >> 9, CERTAIN)
+    a, b, c = CUBIC
+    powers = CERTAIN - (fraction * (a - (fraction * (b - (fraction * c >> 15)) >> 15)) >> 15) >> whole
+    powers[lead > most_lead] = 0
+    return (powers * CERTAIN // powers.sum(1, keepdims=True)).astype(np.uint16)

@@ -1,0 +1,26 @@
+"""A circuit as an Arduino library with an example sketch."""
+
+import numpy as np
+
+from ..circuit import Circuit
+from .c import c_files, literals
+from .c_input import c_input, input_type_for
+from .text import render
+
+
+def arduino_files(
+    circuit: Circuit, prefix: str = "model", input_type: str | None = None, form: str | None = None
+) -> dict[str, str]:
+    """The text of each file, by its path in the library. The sketch comes first."""
+    given = input_type or circuit.deployment.input_type
+    # An AVR's double has 32 bits.
+    kind = input_type_for(circuit.encoding, *([given] if given else ["int32", "float32", None]))
+    sources = c_files(circuit, prefix, input_type=kind.name, form=form)
+    prepared = circuit.encoding.random_rows(1)
+    sample: np.ndarray = c_input(circuit.encoding, prepared, kind)
+    values = {"name": prefix, "NAME": prefix.upper(), "circuit": circuit, "sample": literals(sample)}
+    return {
+        "examples/classify/classify.ino": render("classify.ino", winner=circuit.run(prepared)[1][0], **values),
+        "library.properties": render("library.properties", "# {}", **values),
+        **{f"src/{name}": text for name, text in sources.items()},
+    }
