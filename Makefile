@@ -1,11 +1,7 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
-# torchlogix, the peer in the benchmarks, imports only on Python 3.12 and later.
-BENCH_PYTHON ?= python3.12
 # A local folder of benchmark data (docs/benchmarks.md). Without it, benchmarks download and its tests skip.
 LGN_DATA ?=
-# The version that the figures in the docs were measured with.
-TORCH ?= torch==2.13.0
 
 BIN := .venv/bin
 DATA_FLAG := $(if $(LGN_DATA),--data $(LGN_DATA))
@@ -14,14 +10,8 @@ DATA_FLAG := $(if $(LGN_DATA),--data $(LGN_DATA))
 
 .venv/.ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m pip install --quiet --no-deps torchlogix==0.2.2
-	touch $@
-
-.venv-bench/.ready: pyproject.toml
-	$(BENCH_PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet '$(TORCH)' --editable . rich lightgbm
-	.venv-bench/bin/python -m pip install --quiet --no-deps torchlogix==0.2.2
 	touch $@
 
 demo: .venv/.ready
@@ -40,11 +30,11 @@ lint: .venv/.ready
 cuda-check: .venv/.ready
 	$(BIN)/python -m lgn_lightning.kernels.cuda_check
 
-bench: .venv-bench/.ready
-	.venv-bench/bin/python -m benchmarks.training
-	.venv-bench/bin/python -m benchmarks.layers
-	.venv-bench/bin/python -m benchmarks.inference $(DATA_FLAG)
-	$(if $(LGN_DATA),.venv-bench/bin/python -m benchmarks.refitting $(DATA_FLAG))
+bench: .venv/.ready
+	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.layers
+	$(BIN)/python -m benchmarks.inference $(DATA_FLAG)
+	$(if $(LGN_DATA),$(BIN)/python -m benchmarks.refitting $(DATA_FLAG))
 
 papers: .venv/.ready
 	$(BIN)/python -m benchmarks.papers $(DATA_FLAG)

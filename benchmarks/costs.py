@@ -5,10 +5,11 @@ It prints the tables of `export/c_costs.py` and `export/rtl_costs.py`.
 
 import argparse
 import math
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -17,10 +18,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linprog
 
-from lgn_lightning import Circuit, load_circuit
+from lgn_lightning import Circuit
 from lgn_lightning.circuit.deployment import FORMS, INPUT_TYPES
 from lgn_lightning.export import c_costs, cross_tools, rtl_costs
 from lgn_lightning.export.c_plan import CPlan
+
+from . import cost_samples
 
 Sample = tuple[str, Counter[str], dict[str, int]]
 _MARGIN = 1.015
@@ -30,7 +33,7 @@ def fit_rates(samples: Sequence[Sample], cost: str) -> dict[str, float]:
     """Those with the least sum of the worst and the mean excess, under which no estimate is too low."""
     names = sorted({name for _, parts, _ in samples for name in +parts})
     shares = np.array([[parts[name] / found[cost] for name in names] for _, parts, found in samples], float)
-    fixed = {"data": (float(cost == "flash"),) * 2, "shared": (-1, 0)}
+    fixed = {"data": (float(cost == "flash"),) * 2, "shared": (-1, 0), "core shared": (-1, 0)}
     above, below = (np.column_stack([sign * shares, np.full(len(shares), worst)]) for sign, worst in [(1, -1), (-1, 0)])
     bounds = [*(fixed.get(name, (0, None)) for name in names), (0, None)]
     limits = np.r_[np.zeros(len(shares)), -np.ones(len(shares))]
@@ -41,7 +44,10 @@ def fit_rates(samples: Sequence[Sample], cost: str) -> dict[str, float]:
 
 def report(samples: Sequence[Sample], cost: str, rates: dict[str, float]) -> None:
     ratios = sorted((c_costs.priced(parts, rates) / found[cost], name) for name, parts, found in samples)
-    print(f"# {cost}, {len(ratios)} samples: from {ratios[0][0]:.2f} through {ratios[len(ratios) // 2][0]:.2f} to", end=" ")
+    print(
+        f"# {cost}, {len(ratios)} samples: from {ratios[0][0]:.2f} through {ratios[len(ratios) // 2][0]:.2f} to",
+        end=" ",
+    )
     print(*(f"{ratio:.2f} ({name})" for ratio, name in ratios[:-6:-1]), sep=", ")
 
 
@@ -60,15 +66,17 @@ def on_fpga(name: str, circuit: Circuit) -> list[Sample]:
 
 
 def measured(measure: Any, circuits: dict[str, Circuit]) -> Iterator[Sample]:
-    with ProcessPoolExecutor() as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         for samples in pool.map(measure, circuits, circuits.values()):
             yield from samples
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.costs", description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path, help="saved models of many kinds and sizes")
-    circuits = {str(path): load_circuit(path) for path in parser.parse_args().models}
+    parser.add_argument("--data", type=Path, required=True, help="the folder of benchmark data")
+    parser.add_argument("--seed", type=int, default=0, help="any other gives circuits that the rates have not seen")
+    options = parser.parse_args()
+    circuits = dict(cost_samples.circuits(options.data, options.seed))
     tables = {"flash": c_costs.BYTES, "instructions": c_costs.INSTRUCTIONS, "luts": rtl_costs.LUTS}
     for measure, costs in [(on_cortex, ["flash", "instructions"]), (on_fpga, ["luts"])]:
         samples = list(measured(measure, circuits))

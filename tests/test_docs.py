@@ -1,5 +1,6 @@
-"""The manual's `sh` and `python` blocks run, and its links lead somewhere."""
+"""The manual's blocks of code run, and its links lead somewhere."""
 
+import os
 import re
 import shlex
 import shutil
@@ -7,13 +8,15 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from support import shell
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TOOLS = ("cc", "arm-none-eabi-gcc", "iverilog", "vvp", "yosys", "nextpnr-ice40")
 
 
 def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.S | re.M)
+    return re.findall(r"^```(sh|python|c)\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
 @pytest.mark.filterwarnings("ignore:The number of training batches")
@@ -30,12 +33,18 @@ def test_snippets_run(page, table_run, lgn, tmp_path, monkeypatch):
         if language == "python":
             exec(code, {})
             continue
+        if language == "c":
+            Path(code.split()[1]).write_text(code)  # its first line names it
+            continue
         for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
             if program == "make":
                 assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
-            else:
-                assert program == "lgn"
+            elif program == "lgn":
                 assert lgn(*arguments)
+            elif shutil.which(program) or os.environ.get("CI") or program not in TOOLS:
+                shell(program, *arguments)
+            else:
+                pytest.skip(f"needs {program}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -38,7 +38,9 @@ class Budget(Improver):
         input_type: str | None = None,
     ) -> None:
         given = {"flash": max_flash, "instructions": max_instructions, "luts": max_luts}
-        self.limits = {name: whole_number(f"max_{name}", most, most=2**48) for name, most in given.items() if most is not None}
+        self.limits = {
+            name: whole_number(f"max_{name}", most, most=2**48) for name, most in given.items() if most is not None
+        }
         self.input_type = Deployment(input_type).input_type
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -49,7 +51,9 @@ class Budget(Improver):
         self._start(pl_module, data) if self.limits else self._type_for(pl_module)
 
     def _type_for(self, model: Any) -> str:
-        return input_type_for(model.encoder.encoding, *[self.input_type] * bool(self.input_type) or ["int32", "float32", None]).name
+        return input_type_for(
+            model.encoder.encoding, *[self.input_type] * bool(self.input_type) or ["int32", "float32", None]
+        ).name
 
     def _start(self, model: Any, data: LogicDataModule) -> tuple[BudgetSearch, tuple[Any, ...]]:
         """A search that holds the smallest model of all, and what a family needs to know."""
@@ -62,10 +66,15 @@ class Budget(Improver):
             return next(iter(streams[size]))
 
         weights = relative_weights(model.task.weights, data)
-        judged, task = (model.encoder.prepare(held_out).numpy(), labels.numpy()), (model.encoder, model.task.target, weights)
+        judged, task = (
+            (model.encoder.prepare(held_out).numpy(), labels.numpy()),
+            (model.encoder, model.task.target, weights),
+        )
         search = BudgetSearch(self.limits, self._type_for(model), draw, judged, weights, seed)
         if not (smallest := search.sweep(smallest_family(*task), None, 1)[1]).fits:
-            least = " ".join(f"--max-{name} {max(getattr(smallest.costs, name), most)}" for name, most in self.limits.items())
+            least = " ".join(
+                f"--max-{name} {max(getattr(smallest.costs, name), most)}" for name, most in self.limits.items()
+            )
             raise ValueError(f"no model fits this budget. The least that would do is {least}")
         return search, task
 
@@ -85,7 +94,9 @@ class Budget(Improver):
             # It has trained on the borrowed rows, so they say nothing of it.
             search.candidates.pop()
             own.deployment, best = replace(own.deployment, tau=None), as_trained if as_trained.fits else search.best
-        frontier = [{**one.costs.figures(), "accuracy": one.accuracy, "is_kept": one is best} for one in search.frontier()]
+        frontier = [
+            {**one.costs.figures(), "accuracy": one.accuracy, "is_kept": one is best} for one in search.frontier()
+        ]
         report = {"limits": self.limits, "candidates": len(search.candidates), "is_as_trained": best is as_trained}
         return trained if best is as_trained else _holding(best.circuit, trained), {**report, "frontier": frontier}
 

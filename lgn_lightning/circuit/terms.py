@@ -56,7 +56,7 @@ class Terms:
         ones = (self.values[:, None] >> np.arange(digits)[:, None] & 1).astype(bool)
         entries = ones & (self.sums[:, None] == np.arange(count)[:, None, None, None])
         owners, term, digit = np.nonzero(entries.any(3))
-        size = max(np.bincount(owners, minlength=1).max(), 1)
+        size = int(np.bincount(owners).max(initial=1))
         places = owners * size + np.arange(len(owners)) - np.searchsorted(owners, owners)
         tables, weights = np.zeros(count * size, np.uint64), np.zeros(count * size, np.int16)
         wires = np.zeros((count * size, self.wires.shape[1]), np.int32)

@@ -1,6 +1,7 @@
 """The `lgn` command. Nothing heavy is imported until a verb runs."""
 
 import argparse
+import atexit
 import gc
 import io
 import os
@@ -35,7 +36,9 @@ def _add_table_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_c_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--input-type", metavar="TYPE", help="C, for tables: uint8, int8, int16, int32, float32 or double")
+    parser.add_argument(
+        "--input-type", metavar="TYPE", help="C, for tables: uint8, int8, int16, int32, float32 or double"
+    )
     parser.add_argument("--form", help="C: an interpreted program, or for one layer of tables, loop or straight")
 
 
@@ -98,7 +101,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _import_verb(module: str) -> Any:
-    """Searching the objects of torch and Lightning for garbage, as they load and at exit, would take seconds."""
+    """Searching the objects of torch and Lightning for garbage, as they load and later, would take a second."""
     name = f"{__name__}.{module}"
     if name in sys.modules or not gc.isenabled():
         return import_module(name)
@@ -108,6 +111,7 @@ def _import_verb(module: str) -> Any:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton, which torch imports, reports its objects as leaked
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

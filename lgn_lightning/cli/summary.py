@@ -66,7 +66,7 @@ def _scores(model: Any) -> Iterator[str]:
         for name, row in [("", names), *zip(names, report["test"]["confusion"], strict=True)]:
             yield " " + "".join(f"{cell:>{width}}" for cell in (name, *row))
     if (budget := report.get("budget")) and not budget["is_as_trained"]:
-        yield f"The best within the budget of {budget['candidates']} models, found in {report['training']['seconds']:.0f} s."
+        yield f"Of {budget['candidates']} models, the best that fits; found in {report['training']['seconds']:.0f} s."
     else:
         yield "Weights from step {best_step:,} of {steps:,}, trained in {seconds:.0f} s.".format(**report["training"])
 

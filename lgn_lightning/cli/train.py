@@ -91,7 +91,9 @@ class Command(LightningCLI):
         )
         for name in ("flash", "instructions", "luts"):
             parser.add_argument(f"--max_{name}", type=int | None, help=f"Or --max-{name}. The most {MEANINGS[name]}.")
-        parser.add_argument("--input_type", type=str | None, help=f"Or --input-type. Of the C: {', '.join(INPUT_TYPES)}.")
+        parser.add_argument(
+            "--input_type", type=str | None, help=f"Or --input-type. Of the C: {', '.join(INPUT_TYPES)}."
+        )
         for name, value in self._types.items():
             parser.add_argument(f"--{name}", type=Literal[value], default=value, help="Set in a config file.")
 

@@ -36,7 +36,7 @@ def thread_count() -> int:
 def address(array: np.ndarray) -> int:
     try:
         # Several times faster than `array.ctypes`, where it applies.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):
         return array.ctypes.data
 

@@ -12,7 +12,18 @@ from .compiled import CompiledC, CompilerError
 from .costs import Costs, estimate_costs, measure_costs
 from .verilog import verilog_files
 
-__all__ = ["CompiledC", "CompilerError", "Costs", "c_files", "estimate_costs", "measure_costs", "export_arduino", "export_c", "export_verilog", "verilog_files"]
+__all__ = [
+    "CompiledC",
+    "CompilerError",
+    "Costs",
+    "c_files",
+    "estimate_costs",
+    "export_arduino",
+    "export_c",
+    "export_verilog",
+    "measure_costs",
+    "verilog_files",
+]
 
 
 def export_c(circuit: Circuit, folder: str | PathLike[str], *options: Any) -> Path:

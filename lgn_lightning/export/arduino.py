@@ -1,6 +1,6 @@
 """A circuit as an Arduino library with an example sketch."""
 
-import numpy as np
+from typing import Any
 
 from ..circuit import Circuit
 from .c import c_files, literals
@@ -17,8 +17,8 @@ def arduino_files(
     kind = input_type_for(circuit.encoding, *([given] if given else ["int32", "float32", None]))
     sources = c_files(circuit, prefix, input_type=kind.name, form=form)
     prepared = circuit.encoding.random_rows(1)
-    sample: np.ndarray = c_input(circuit.encoding, prepared, kind)
-    values = {"name": prefix, "NAME": prefix.upper(), "circuit": circuit, "sample": literals(sample)}
+    sample = c_input(circuit.encoding, prepared, kind)
+    values: dict[str, Any] = {"name": prefix, "NAME": prefix.upper(), "circuit": circuit, "sample": literals(sample)}
     return {
         "examples/classify/classify.ino": render("classify.ino", winner=circuit.run(prepared)[1][0], **values),
         "library.properties": render("library.properties", "# {}", **values),

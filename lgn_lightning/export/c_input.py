@@ -17,7 +17,7 @@ from ..common.checks import one_of
 class ColumnTests(NamedTuple):
     """`ranges` has the lowest and the highest key of each bit, and `missing` is the key of an empty cell."""
 
-    index: int
+    column: int
     missing: int
     ranges: list[tuple[int, int]]
 

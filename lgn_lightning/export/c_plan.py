@@ -135,7 +135,8 @@ class CPlan:
     @cached_property
     def keys_and_wires(self) -> tuple[list[Key], list[Wire]]:
         """For straight code. The wires are those of `bits`."""
-        keys, wires = [], []
+        keys: list[Key] = []
+        wires = []
         for tests in self.tests:
             key, moved = self._key(tests)
             for low, high in tests.ranges:
@@ -153,10 +154,10 @@ class CPlan:
         kind, encoding = self.kind, self.circuit.encoding
         marker, zero = kind.key(kind.marker), kind.key(0)
         if kind.is_float:
-            return Key(tests.index, "key", 0, tests.missing), int
-        column = encoding.columns[tests.index] if isinstance(encoding, TableEncoding) else None
+            return Key(tests.column, "key", 0, tests.missing), int
+        column = encoding.columns[tests.column] if isinstance(encoding, TableEncoding) else None
         if column is None or not zero or (column.kind == "category" and column.missing >= UNSEEN):
-            return Key(tests.index, "value"), lambda key: (key - zero) % 2**32
+            return Key(tests.column, "value"), lambda key: (key - zero) % 2**32
         ends = [end for low, high in tests.ranges for end in (low - 1, high) if end < kind.last_key]
         is_marked = column.missing >= UNSEEN
         floor = min((end for end in ends if end >= is_marked), default=1)
@@ -165,7 +166,7 @@ class CPlan:
             return 0 if is_marked and key == marker else max(key - floor, 0) + is_marked
 
         missing = moved(tests.missing) if is_marked or moved(tests.missing) else None
-        return Key(tests.index, "raised" if is_marked else "above", floor - zero, missing), moved
+        return Key(tests.column, "raised" if is_marked else "above", floor - zero, missing), moved
 
     @cached_property
     def entries(self) -> Entries:

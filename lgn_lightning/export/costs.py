@@ -46,12 +46,18 @@ class Costs:
 def estimate_costs(circuit: Circuit, input_type: str | None = None, form: str | None = None) -> Costs:
     plan = CPlan.of(circuit, input_type, form)
     parts, luts = c_costs.c_parts(plan), c_costs.priced(rtl_costs.rtl_parts(circuit), rtl_costs.LUTS)
-    return Costs(c_costs.priced(parts, c_costs.BYTES), c_costs.ram(plan), c_costs.priced(parts, c_costs.INSTRUCTIONS), luts)
+    return Costs(
+        c_costs.priced(parts, c_costs.BYTES), c_costs.ram(plan), c_costs.priced(parts, c_costs.INSTRUCTIONS), luts
+    )
 
 
 def measure_costs(circuit: Circuit, input_type: str | None = None, form: str | None = None) -> Costs:
     """By those tools that are installed. The rest stay estimates."""
     costs = estimate_costs(circuit, input_type, form)
-    found = cross_tools.measure_on_cortex(circuit, input_type=input_type, form=form) if cross_tools.has_cortex_tools() else {}
+    found = (
+        cross_tools.measure_on_cortex(circuit, input_type=input_type, form=form)
+        if cross_tools.has_cortex_tools()
+        else {}
+    )
     found |= {"luts": cross_tools.measure_luts(circuit)} if cross_tools.has_yosys() else {}
-    return replace(costs, measured=tuple(found), **found)  # type: ignore[arg-type]
+    return replace(costs, measured=tuple(found), **found)

@@ -107,7 +107,9 @@ def measure_on_cortex(circuit: Circuit, samples: int = 64, **options: Any) -> di
     votes, winners = circuit.run(prepared)
     inputs = c_input(circuit.encoding, prepared, plan.kind)
     calls = program.calls([(row.tobytes(), bytes(votes[0].nbytes), bytes(plan.workspace)) for row in inputs])
-    if [(call.result, call.outputs[1]) for call in calls] != [*zip(winners, map(np.ndarray.tobytes, votes), strict=True)]:
+    if [(call.result, call.outputs[1]) for call in calls] != [
+        *zip(winners, map(np.ndarray.tobytes, votes), strict=True)
+    ]:
         raise RuntimeError("the exported C disagrees with the circuit on a Cortex-M0+; please report this")
     return {
         "flash": len(program.image),

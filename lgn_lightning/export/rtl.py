@@ -13,6 +13,11 @@ class Value(NamedTuple):
     text: str
     bits: int = 1
     is_constant: bool = False
+    is_inverted: bool = False
+    """The inverse is taken where it is read, so that it costs nothing."""
+
+    def __invert__(self) -> "Value":
+        return self._replace(is_inverted=not self.is_inverted)
 
 
 def constant(number: int, bits: int = 1) -> Value:
@@ -50,11 +55,24 @@ class _Wire(NamedTuple):
 class Module:
     def __init__(self) -> None:
         self._wires: list[_Wire] = []
+        self._known: dict[tuple[str, tuple[Value, ...]], Value] = {}
 
     def wire(self, expression: str, bits: int, delay: int, *operands: Value) -> Value:
         """`expression` is a format string of the operands."""
-        self._wires.append(_Wire(Value(f"w{len(self._wires)}", bits), expression, operands, delay))
-        return self._wires[-1].value
+        fresh = Value(f"w{len(self._wires)}", bits)
+        if (value := self._known.setdefault((expression, operands), fresh)) is fresh:
+            self._wires.append(_Wire(value, expression, operands, delay))
+        return value
+
+    def keep_only(self, outputs: Sequence[Value]) -> list[int]:
+        """Drops the wires that these do not depend on. Returns how many operands each other wire with logic has."""
+        needed, kept = {one.text for one in outputs}, []
+        for wire in reversed(self._wires):
+            if wire.value.text in needed:
+                needed.update(one.text for one in wire.operands)
+                kept.append(wire)
+        self._wires = kept[::-1]
+        return [sum(one.bits for one in wire.operands if not one.is_constant) for wire in kept if wire.delay]
 
     def lookup(self, table: int, inputs: Sequence[Value]) -> Value:
         """Bit c of the table, where input i carries bit i of c."""
@@ -93,6 +111,7 @@ class Module:
             levels: Of lookup tables between registers, or 0 for no registers.
             on_edge: What stands before an assignment to a register.
         """
+        self.keep_only(outputs)
         cycles = self._balanced_cycles(levels) if levels else {}
         lines = []
         registers: dict[tuple[str, int], str] = {}
@@ -104,7 +123,7 @@ class Module:
                     name = registers[value.text, step] = f"r{len(registers)}"
                     lines.append(f"reg {_range(value)}{name}; {on_edge} {name} <= {text};")
                 text = registers[value.text, step]
-            return text
+            return f"(~{text})" if value.is_inverted else text
 
         for wire in self._wires:
             texts = [delayed(operand, cycles.get(wire.value.text, 0)) for operand in wire.operands]

@@ -3,14 +3,15 @@
 The rates are those of Yosys 0.23. `python -m benchmarks.costs` fits them again.
 """
 
+import math
 from collections import Counter
 
 import numpy as np
 
 from ..circuit import Circuit
 from ..circuit.netlist import Netlist
-from .rtl import LUT_INPUTS
-from .rtl_inputs import comparator_luts, fields_of
+from .rtl import LUT_INPUTS, Module
+from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import counter_levels, counter_tables, vote_bits
 
 LUTS: dict[str, float] = {}
@@ -31,7 +32,9 @@ def rtl_parts(circuit: Circuit) -> Counter[str]:
     parts["compared bit"] = (len(netlist.bias) - 1) * width
     parts["chosen bit"] = max(len(netlist.bias) - 2, 0) * width
     if circuit.encoding.kind == "table":
-        parts += _comparator_parts(circuit) + Counter({"core": 1, "waiting bit": len(netlist.bias) * width})
+        # Its registers keep Yosys from rearranging the logic, so the same parts have other rates.
+        parts.update({"comparator": _comparator_luts(circuit), "handshake": 1})
+        return Counter({f"core {name}": count for name, count in parts.items()})
     return parts
 
 
@@ -52,15 +55,7 @@ def _node_parts(netlist: Netlist) -> Counter[str]:
     return Counter({"table": tables, "deep gate" if is_deep else "gate": netlist.nodes - tables, "shared": shared})
 
 
-def _comparator_parts(circuit: Circuit) -> Counter[str]:
-    read, parts = circuit.netlist.inputs_read(), Counter[str]()
-    fields = fields_of(circuit.encoding, read)
-    for index, low, high in circuit.encoding.tests[read].tolist():
-        field = fields[index]
-        limits = field.limits(low, high) if low < len(field.starts) else []
-        if len(limits) == 2 and limits[1] - limits[0] == 1:
-            parts["equality"] += comparator_luts(1, field.width)
-        else:
-            sizes = [comparator_luts(limit, field.width) for limit in limits]
-            parts.update({"comparator": sum(size > 0 for size in sizes), "comparator link": sum(max(size - 1, 0) for size in sizes)})
-    return parts
+def _comparator_luts(circuit: Circuit) -> int:
+    module, read = Module(), circuit.netlist.inputs_read()
+    bits = input_bits(module, "port", circuit.encoding, fields_of(circuit.encoding, read), read)
+    return sum(max(math.ceil((inputs - 1) / (LUT_INPUTS - 1)), 1) for inputs in module.keep_only(bits))

@@ -76,13 +76,8 @@ def fields_of(encoding: Encoding, read: np.ndarray) -> list[Field]:
     return list(map(_column_field, encoding.columns, thresholds))
 
 
-def comparator_luts(limit: int, width: int) -> int:
-    """Of `word >= limit`. The first takes six bits, and each later one five more."""
-    bits = width - ((limit & -limit).bit_length() - 1) if limit else 0
-    return math.ceil((bits - 1) / (LUT_INPUTS - 1)) if bits else 0
-
-
 def _at_least(module: Module, word: list[Value], limit: int) -> Value:
+    """A chain of LUTs: the first takes six bits, and each later one five more."""
     if not limit:
         return constant(1)
     place, result = (limit & -limit).bit_length() - 1, []  # type: ignore[var-annotated]
@@ -101,10 +96,10 @@ def input_bits(module: Module, port: str, encoding: Encoding, fields: list[Field
         if index not in words:
             words[index] = word = [Value(f"{port}[{offsets[index] + place}]") for place in range(field.width)]
             for place in [field.bits - 1] * field.is_signed + [field.bits] * field.has_flag:
-                word[place] = module.wire("~{}", 1, 0, word[place])
+                word[place] = ~word[place]
         word = words[index]
         if low > UNSEEN and field.has_flag:
-            bits[bit] = module.wire("~{}", 1, 0, word[-1])
+            bits[bit] = ~word[-1]
         elif len(limits := field.limits(low, high)) == 2 and limits[1] - limits[0] == 1:
             bits[bit] = module.wire("{} == {}", 1, LUT, module.joined(word), constant(limits[0], len(word)))
         elif limits:

@@ -23,8 +23,8 @@ def votes_and_winner(module: Module, netlist: Netlist, head: Head, bits: Sequenc
     for index, bias in enumerate(netlist.bias.tolist()):
         planes = [plane.tolist() for plane in netlist.planes(index)[:width]]
         columns = [
-            [module.wire("~{}", 1, 0, signals[one >> 1]) if one & 1 else signals[one >> 1] for one in sorted(plane)]
-            for plane in [*planes, *[[]] * (width - len(planes))]
+            [~signals[one >> 1] if one & 1 else signals[one >> 1] for one in sorted(plane)]
+            for plane in planes + [[]] * (width - len(planes))
         ]
         # A negative bias wraps round, as two's complement does.
         sums.append(_add_up(module, [[constant(1)] * (bias >> place & 1) + one for place, one in enumerate(columns)]))
@@ -69,7 +69,9 @@ def counter_levels(heights: list[int]) -> Iterator[tuple[list[int], list[tuple[i
         yield heights, level
         heights = [*heights]
         for place, ones, twos in level:
-            for step, taken in zip(range(len(heights) - place), [ones, twos, 0][: len(counter_tables(ones, twos))], strict=False):
+            for step, taken in zip(
+                range(len(heights) - place), [ones, twos, 0][: len(counter_tables(ones, twos))], strict=False
+            ):
                 heights[place + step] += 1 - taken
     yield heights, []
 
@@ -95,7 +97,7 @@ def _add_up(module: Module, columns: list[list[Value]]) -> Value:
     zero = constant(0)
     a, b = (module.joined([[*column, zero, zero][row] for column in columns]) for row in range(2))
     # The lowest place may hold a third bit, as the adder's carry.
-    return module.wire("{} + {} + {}", len(columns), CHAIN, a, b, [*columns[0], zero, zero, zero][2])
+    return module.wire("{} + {} + {}", len(columns), CHAIN, a, b, module.joined([[*columns[0], zero, zero, zero][2]]))
 
 
 def _winner(module: Module, sums: list[Value], bits: int, is_signed: bool) -> Value:
@@ -104,7 +106,9 @@ def _winner(module: Module, sums: list[Value], bits: int, is_signed: bool) -> Va
         winners = []
         for first, second in zip(leaders[::2], leaders[1::2], strict=False):
             leads = module.wire("$signed({}) > $signed({})" if is_signed else "{} > {}", 1, CHAIN, second[0], first[0])
-            total, index = (module.wire("{} ? {} : {}", a.bits, LUT, leads, b, a) for a, b in zip(first, second, strict=True))
+            total, index = (
+                module.wire("{} ? {} : {}", a.bits, LUT, leads, b, a) for a, b in zip(first, second, strict=True)
+            )
             winners.append((total, index))
         leaders = winners + leaders[len(leaders) & ~1 :]
     return leaders[0][1]

@@ -12,7 +12,7 @@ from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import class_bits, vote_bits, votes_and_winner
 from .text import checked_prefix, render
 
-CORE_LEVELS = 4
+CORE_LEVELS = 1
 
 
 def verilog_files(circuit: Circuit, prefix: str = "model", pipeline: int = 0, test_vectors: int = 64) -> dict[str, str]:
@@ -60,7 +60,7 @@ def _core(circuit: Circuit, levels: int, prepared: np.ndarray) -> dict[str, Any]
     digits = ([f"{field.word(byte):0{field.width}b}" for field, byte in word] for word in words)
     class_bytes = -(-class_bits(circuit.head) // 8)
     return {
-        **_logic(module, circuit, bits, levels, "always @(posedge aclk) if (moves)"),
+        **_logic(module, circuit, bits, levels, "(* keep *) always @(posedge aclk) if (moves)"),
         "fields": fields,
         "offsets": offsets,
         "input_bits": width + -width % 8,

@@ -122,7 +122,10 @@ def circuit_from_parts(description: dict[str, Any], arrays: dict[str, np.ndarray
     meaning = description["head"]
     groups, weights, bias = (arrays[name] for name in head_names)
     head = Head(Target(meaning["names"], meaning["kind"]), groups, weights, bias, meaning["tau"], meaning["offset"])
-    findings = {"effects": arrays.get(_EFFECTS), "deployment": Deployment(**description.get("deployment", {}))}
+    findings: dict[str, Any] = {
+        "effects": arrays.get(_EFFECTS),
+        "deployment": Deployment(**description.get("deployment", {})),
+    }
     return Circuit(stages, head, encoding_from_json(description["encoding"]), **findings)
 
 

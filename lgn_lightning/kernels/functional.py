@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from . import autograd, ops, twin
 from .paths import path_on
 
 _FUSED_TYPES = (torch.float32, torch.bfloat16)
-_Arguments = ParamSpec("_Arguments")
 
 
 def has_kernels(device: torch.device) -> bool:
@@ -27,7 +26,7 @@ def _on_cpu(value: Any) -> Any:
     return value.cpu() if isinstance(value, Tensor) else value
 
 
-def _where_it_is_right(function: Callable[_Arguments, Tensor]) -> Callable[_Arguments, Tensor]:
+def _where_it_is_right[**Arguments](function: Callable[Arguments, Tensor]) -> Callable[Arguments, Tensor]:
     """Goes through the CPU for a device that failed its check."""
 
     @wraps(function)

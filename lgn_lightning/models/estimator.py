@@ -124,7 +124,7 @@ class LogicGateClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(weights, dict):
             weights = [float(weights.get(label, 1)) for label in self.classes_.tolist()]
         exporter, chip = Discretise(), (self.max_flash, self.max_instructions, self.max_luts, self.input_type)
-        callbacks = [exporter, Budget(*chip)] if any(one is not None for one in chip) else [exporter]
+        callbacks: list[Any] = [exporter, Budget(*chip)] if any(one is not None for one in chip) else [exporter]
         settings = on_best_device({**trainer_defaults(), "max_steps": self.max_steps or -1}, refits)
         gpus = [0] * (settings["accelerator"] == "cuda")
         with torch.random.fork_rng(gpus), quiet_lightning():

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -16,15 +16,13 @@ from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
 from .sequential import LogicSequential
 
-Layer = TypeVar("Layer", bound=type[nn.Module])
-
 MOST_LAYERS = 1024
 _ENCODERS = (BitEncoder, ImageEncoder, TableEncoder)
 _OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 
-def register_layer(kind: Layer) -> Layer:
+def register_layer[Layer: type[nn.Module]](kind: Layer) -> Layer:
     """A class decorator that lets models hold, describe and load a layer of your own, under its class's name.
 
     The layer needs `in_features` and `out_features`; `settings()`, the JSON arguments that build one like it; and

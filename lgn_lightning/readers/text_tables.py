@@ -111,7 +111,7 @@ class TextTable:
                 for batch in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                     numbers = np.arange(last + 1, last + 1 + len(batch) + len(skipped))
                     numbers = numbers[~np.isin(numbers, skipped)][: len(batch)]
-                    last = numbers[-1] if len(batch) else last
+                    last = int(numbers[-1]) if len(batch) else last
                     skipped[:] = [number for number in skipped if number > last]
                     self._check_quotes(batch, numbers)
                     yield pa.Table.from_batches([batch]).rename_columns(self.start.names), numbers

@@ -52,9 +52,13 @@ class Booster:
         """So many terms. Each of these is fitted again, and any others are added after them."""
         terms = terms or self._none()
         kept, bias = min(len(terms), count), terms.bias.copy()
-        wires, sums, values = (np.pad(one[:kept], [(0, count - kept), (0, 0)]) for one in (terms.wires, terms.sums, terms.values))
+        wires, sums, values = (
+            np.pad(one[:kept], [(0, count - kept), (0, 0)]) for one in (terms.wires, terms.sums, terms.values)
+        )
         sums = sums.clip(self._first) - self._first
-        scores = np.repeat(bias[self._first :, None] / np.float32(self._shape.tau), len(self._rows), 1).astype(np.float32)
+        scores = np.repeat(bias[self._first :, None] / np.float32(self._shape.tau), len(self._rows), 1).astype(
+            np.float32
+        )
         for index in range(kept):
             scores += self._scores(self._cells(wires[index]), sums[index], values[index])
         for index in [*range(kept, count), *range(kept)]:
@@ -104,7 +108,13 @@ class Booster:
         return step * (2 * slope - step * curve)
 
     def _fit(
-        self, scores: np.ndarray, wires: np.ndarray, sums: np.ndarray, values: np.ndarray, read: np.ndarray, is_new: bool
+        self,
+        scores: np.ndarray,
+        wires: np.ndarray,
+        sums: np.ndarray,
+        values: np.ndarray,
+        read: np.ndarray,
+        is_new: bool,
     ) -> np.ndarray:
         """Changes a term if that lowers the loss, and returns the scores."""
         own, (slope, curve) = self._scores(self._cells(wires), sums, values), self._derivatives(scores)
@@ -150,7 +160,9 @@ class Booster:
         lows, ends = (256 * np.searchsorted(columns, tests[bits, 0]) + tests[bits, side] + side - 1 for side in (1, 2))
         cuts = np.unique(np.r_[0, lows, ends])
         pieces = (np.searchsorted(cuts, np.arange(256 * len(columns)), "right") - 1).astype(np.int32).reshape(-1, 256)
-        bins = np.stack([own.take(self._columns[column]) for own, column in zip(pieces * count, columns, strict=True)], 1)
+        bins = np.stack(
+            [own.take(self._columns[column]) for own, column in zip(pieces * count, columns, strict=True)], 1
+        )
         sums = self._histogram(bins + cells[:, None], len(cuts) * count, by_row).reshape(len(cuts), count, -1)
         before = np.zeros((len(cuts) + 1, *sums.shape[1:]))
         np.cumsum(sums, 0, dtype=float, out=before[1:])

@@ -70,7 +70,9 @@ def smallest_family(*task: Any) -> Family:
     return Boosted(TermShape(2, 2, 1, 1), *task)
 
 
-def families_for(on_processor: bool, on_fpga: bool, encoder: Encoder, target: Target, weights: np.ndarray) -> list[Family]:
+def families_for(
+    on_processor: bool, on_fpga: bool, encoder: Encoder, target: Target, weights: np.ndarray
+) -> list[Family]:
     task, is_table = (encoder, target, weights), encoder.encoding.kind == "table"
     # On an FPGA, a new threshold costs a comparator.
     is_thrifty = on_fpga and is_table

@@ -33,7 +33,14 @@ class Search:
         opening: As in `Sweep`.
     """
 
-    def __init__(self, network: nn.Sequential, searches: int = 1, add_up: AddUp | None = None, rank: int = 0, opening: int = _OPENING) -> None:
+    def __init__(
+        self,
+        network: nn.Sequential,
+        searches: int = 1,
+        add_up: AddUp | None = None,
+        rank: int = 0,
+        opening: int = _OPENING,
+    ) -> None:
         parts: list[Any] = list(network)
         *below, self._layer, head = parts
         self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features

@@ -32,7 +32,12 @@ EDGES = (-2500.25, -0.1, 0, 0.1, 0.3, 7, 1e10)
 FRACTIONS = TableEncoding((*WHOLE.columns, Column("x", "number", EDGES), Column("y", "number", EDGES, missing=4)))
 INPUTS = [(WHOLE, name) for name in ("uint8", "int8", "int16", "int32")]
 INPUTS += [(FRACTIONS, "float32"), (FRACTIONS, "double"), (IMAGES, "uint8")]
-CASES = [(*one, form) for one in INPUTS for form in ("program", "loop", "straight") if (one[1], form) != ("double", "straight")]
+CASES = [
+    (*one, form)
+    for one in INPUTS
+    for form in ("program", "loop", "straight")
+    if (one[1], form) != ("double", "straight")
+]
 
 
 @cache
@@ -55,7 +60,10 @@ def test_terms_and_tables_give_the_same_votes_both_ways(seed):
     # So few inputs that tables share their wires, within a class and across classes.
     wires = generator.integers(7, size=(fan_in, 4))[:, generator.integers(4, size=30)]
     head = Head(Target(3), [12, 0, 18], generator.integers(-5, 6, 30), [1, -2, 3])
-    circuit, bits = Circuit([Stage(7, random_tables(generator, fan_in, 30), wires)], head), generator.random((99, 7)) < 0.5
+    circuit, bits = (
+        Circuit([Stage(7, random_tables(generator, fan_in, 30), wires)], head),
+        generator.random((99, 7)) < 0.5,
+    )
     terms, votes = Terms.of(circuit.stages[0], head), np.tile(head.bias, (99, 1))
     for own, sums, values in zip(terms.wires, terms.sums, terms.values, strict=True):
         cells = bits[:, own] @ 2 ** np.arange(fan_in)[::-1]
@@ -69,7 +77,9 @@ def test_terms_and_tables_give_the_same_votes_both_ways(seed):
 def test_every_form_and_type_gives_the_votes(encoding, input_type, form):
     for classes in (2, 5):
         flags = ["-O1", *STRICT, "-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"]
-        CompiledC(boosted(encoding, classes), None, flags, input_type=input_type, form=form).verify(encoding.random_rows(300))
+        CompiledC(boosted(encoding, classes), None, flags, input_type=input_type, form=form).verify(
+            encoding.random_rows(300)
+        )
 
 
 @needs("cc")
@@ -119,7 +129,9 @@ def test_what_cannot_be_exact_is_refused(column, options, message, tmp_path):
 def test_integer_probabilities_are_pythons_and_near_the_softmax(tau):
     own = boosted(IMAGES, 5)
     circuit = Circuit(own.stages, own.head, IMAGES, deployment=Deployment(tau=tau))
-    votes = (np.random.default_rng(0).normal(size=(300, 5)) * np.geomspace(1, 30 * tau + 9, 300)[:, None]).astype(np.int32)
+    votes = (np.random.default_rng(0).normal(size=(300, 5)) * np.geomspace(1, 30 * tau + 9, 300)[:, None]).astype(
+        np.int32
+    )
     exact = circuit.integer_probabilities(votes)
     assert CompiledC(circuit).probabilities(votes).tolist() == exact.tolist()
     powers = np.exp((votes - votes.max(1, keepdims=True)) / tau)
@@ -130,7 +142,9 @@ def test_integer_probabilities_are_pythons_and_near_the_softmax(tau):
 def test_calibration_finds_the_temperature_that_drew_the_labels():
     generator = np.random.default_rng(0)
     votes = generator.integers(60, size=(20_000, 4))
-    assert calibrated_tau(votes, (votes / 7 + generator.gumbel(size=votes.shape)).argmax(1)) == pytest.approx(7, rel=0.04)
+    assert calibrated_tau(votes, (votes / 7 + generator.gumbel(size=votes.shape)).argmax(1)) == pytest.approx(
+        7, rel=0.04
+    )
     assert calibrated_tau(votes[:50], votes[:50].argmax(1)) > 1
 
 
@@ -212,7 +226,16 @@ def test_the_arduino_example_builds_and_prints_its_class(tmp_path):
     folders = ["-hardware", "/usr/share/arduino/hardware", "-tools", "/usr/bin", "-libraries", tmp_path / "libraries"]
     # Debian's core needs a macro that its own compiler has only in C.
     board = ["-fqbn", "arduino:avr:uno", "-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=9"]
-    shell("arduino-builder", *folders, "-hardware", "/usr/share/arduino-builder", *board, "-build-path", tmp_path / "build", sketch)
+    shell(
+        "arduino-builder",
+        *folders,
+        "-hardware",
+        "/usr/share/arduino-builder",
+        *board,
+        "-build-path",
+        tmp_path / "build",
+        sketch,
+    )
     command = ["simavr", "-m", "atmega328p", "-f", "16000000", tmp_path / "build" / "classify.ino.elf"]
     with subprocess.Popen(["timeout", "20", *command], stderr=subprocess.PIPE, text=True) as board:
         line = board.stderr.readline()
@@ -246,9 +269,15 @@ def test_the_cores_bench_fails_on_a_broken_handshake(fault, tmp_path):
 @needs("iverilog")
 def test_a_cores_fields_are_as_its_header_says(tmp_path):
     encoding = TableEncoding((Column("t", "number", (-1.25, 0.3, 2), span=(-4, 7)), WHOLE.columns[3]))
-    circuit, rows = boosted(encoding, 2), [(t / 1000, n) for t in (-1250, -1249, 299, 300, 301, 2000, 2001) for n in (0, 10)]
+    circuit, rows = (
+        boosted(encoding, 2),
+        [(t / 1000, n) for t in (-1250, -1249, 299, 300, 301, 2000, 2001) for n in (0, 10)],
+    )
     header = circuit.export_verilog(tmp_path).with_name("model_stream.v").read_text()
-    assert "[0 +: 11] \"t\" times 1e2, rounded up, in two's complement" in header and '[12 +: 7] "plain", unsigned' in header
+    assert (
+        '[0 +: 11] "t" times 1e2, rounded up, in two\'s complement' in header
+        and '[12 +: 7] "plain", unsigned' in header
+    )
     words = [n << 12 | -(-round(1000 * t) // 10) % 2**11 for t, n in rows]
     steps = "".join(f'x = {word}; #99 $display("%0d", $signed(y[8 + B +: B]));' for word in words)
     bits = re.search(r"\[8 \+ (\d+) \* c", header)[1]

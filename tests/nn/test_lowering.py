@@ -2,8 +2,6 @@
 
 import importlib.util
 import os
-import sys
-import types
 
 import numpy as np
 import pytest
@@ -158,13 +156,9 @@ def test_a_compiled_module_lowers():
 
 
 @pytest.fixture
-def torchlogix(monkeypatch):
-    """Its layers alone: the rest of it imports only on Python 3.12."""
-    if not (spec := importlib.util.find_spec("torchlogix")) and not os.environ.get("CI"):
+def torchlogix():
+    if not importlib.util.find_spec("torchlogix") and not os.environ.get("CI"):
         pytest.skip("needs torchlogix")
-    package = types.ModuleType("torchlogix")
-    package.__path__ = spec.submodule_search_locations
-    monkeypatch.setitem(sys.modules, "torchlogix", package)
     return importlib.import_module("torchlogix.layers")
 
 

@@ -28,7 +28,11 @@ def test_the_model_fits_and_has_learned(limits, tmp_path):
     assert all(getattr(circuit.costs(), name) <= most for name, most in limits.items())
     estimator.model_.save_pretrained(tmp_path)
     unpickled = pickle.loads(pickle.dumps(estimator)).model_
-    for again in (load_circuit(tmp_path), LogicClassifier.from_pretrained(tmp_path).to_circuit(), unpickled.to_circuit()):
+    for again in (
+        load_circuit(tmp_path),
+        LogicClassifier.from_pretrained(tmp_path).to_circuit(),
+        unpickled.to_circuit(),
+    ):
         assert (again.fingerprint, again.deployment) == (circuit.fingerprint, circuit.deployment)
         assert np.array_equal(again.predict_proba(FRESH), circuit.predict_proba(FRESH))
     assert "typedef float model_input" in (tmp_path / "model.h").read_text()
@@ -45,7 +49,9 @@ def test_too_small_a_budget_names_the_least_that_would_do(name):
         fitted(**{f"max_{name}": least - 1})
 
 
-@pytest.mark.parametrize(("setting", "message"), [({"max_flash": 0}, "max_flash"), ({"input_type": "int8"}, "'income'")])
+@pytest.mark.parametrize(
+    ("setting", "message"), [({"max_flash": 0}, "max_flash"), ({"input_type": "int8"}, "'income'")]
+)
 def test_bad_settings(setting, message):
     with pytest.raises(ValueError, match=message):
         fitted(**setting)
@@ -58,7 +64,18 @@ def test_an_input_type_alone_changes_only_the_export():
 
 @needs("arm-none-eabi-gcc")
 def test_the_command_keeps_to_its_budget_and_says_so(lgn, tmp_path):
-    said = lgn("fit", "--config", "digits", "--trainer.max_steps", 50, "--max-flash", 2500, "--max-instructions=900", "--out", tmp_path)
+    said = lgn(
+        "fit",
+        "--config",
+        "digits",
+        "--trainer.max_steps",
+        50,
+        "--max-flash",
+        2500,
+        "--max-instructions=900",
+        "--out",
+        tmp_path,
+    )
     assert "bytes of flash on a Cortex-M0+ (estimated)" in said and "A larger chip" in said
     assert (tmp_path / "budget.png").read_bytes().startswith(b"\x89PNG")
     report = json.loads((tmp_path / "model" / "metrics.json").read_text())
