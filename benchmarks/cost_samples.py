@@ -61,6 +61,10 @@ def circuits(folder: Path, seed: int) -> Iterator[tuple[str, Circuit]]:
         networks += [
             {"layers": _convolution(*shape)} for shape in [(4, 3, 2), (9, 2, 3), (2, 5, 1)] if name == "digits"
         ]
+        networks += [{"depth": 3, "width": 3000}, {"depth": 6, "width": 2000}] * (name in ("digits", "phoneme"))
+        networks += [
+            {"layers": _convolution(*shape)} for shape in [(8, 5, 3), (20, 1, 1), (3, 4, 4)] if name == "mnist"
+        ]
         for index, network in enumerate(networks):
             model = LogicClassifier(init="gaussian", **network)
             model.prepare_for(data)

@@ -26,20 +26,31 @@ from lgn_lightning.export.c_plan import CPlan
 from . import cost_samples
 
 Sample = tuple[str, Counter[str], dict[str, int]]
-_MARGIN = 1.015
+_MARGIN, _TINY, _MOST_SYNTHESISED_NODES = 1.02, 100, 1500
+_WHOLE_LUTS = ("table", "counter bit", "comparator")  # so that they cannot stand in for each other
 
 
 def fit_rates(samples: Sequence[Sample], cost: str) -> dict[str, float]:
     """Those with the least sum of the worst and the mean excess, under which no estimate is too low."""
     names = sorted({name for _, parts, _ in samples for name in +parts})
-    shares = np.array([[parts[name] / found[cost] for name in names] for _, parts, found in samples], float)
-    fixed = {"data": (float(cost == "flash"),) * 2, "shared": (-1, 0), "core shared": (-1, 0)}
-    above, below = (np.column_stack([sign * shares, np.full(len(shares), worst)]) for sign, worst in [(1, -1), (-1, 0)])
-    bounds = [*(fixed.get(name, (0, None)) for name in names), (0, None)]
-    limits = np.r_[np.zeros(len(shares)), -np.ones(len(shares))]
-    rates = linprog([*5 * shares.mean(0), 1], np.vstack([above, below]), limits, bounds=bounds).x
+    counts = np.array([[parts[name] for name in names] for _, parts, _ in samples], float)
+    truth = np.array([found[cost] for _, _, found in samples])
+    # A few units more must not count for much in the tiniest circuits.
+    scale = truth + _TINY
+    fixed = {
+        "data": (float(cost == "flash"),) * 2,
+        "step": (1 + (cost == "flash"), None),
+        "shared": (-1, 0),
+        "core shared": (-1, 0),
+    }
+    bounds = [fixed.get(name, (int(cost == "luts" and name.endswith(_WHOLE_LUTS)), None)) for name in names]
+    matrix = np.block([[counts, -scale[:, None]], [-counts, 0 * scale[:, None]]])
+    aim = [*5 * (counts / scale[:, None]).mean(0), 1]
+    rates = linprog(aim, matrix, np.r_[truth, -truth], bounds=[*bounds, (0, None)]).x
     pairs = zip(names, rates, strict=False)
-    return {name: 1 if name == "data" else math.ceil(100 * rate * _MARGIN) / 100 for name, rate in pairs if rate}
+    return {
+        name: 1 if name == "data" else math.ceil(100 * max(rate, rate * _MARGIN)) / 100 for name, rate in pairs if rate
+    }
 
 
 def report(samples: Sequence[Sample], cost: str, rates: dict[str, float]) -> None:
@@ -62,6 +73,8 @@ def on_cortex(name: str, circuit: Circuit) -> list[Sample]:
 
 
 def on_fpga(name: str, circuit: Circuit) -> list[Sample]:
+    if circuit.netlist.nodes > _MOST_SYNTHESISED_NODES:
+        return []
     return [(name, rtl_costs.rtl_parts(circuit), {"luts": max(cross_tools.measure_luts(circuit), 1)})]
 
 

@@ -11,99 +11,98 @@ from ..circuit.program import FEWEST_TABLE_INPUTS, Op, Program, table_pieces
 from .c_plan import CPlan
 
 BYTES: dict[str, float] = {
-    "above key": 7.08,
-    "byte test": 0.03,
-    "code for runs": 9.8,
+    "byte test": 0.01,
+    "clamped key": 14.85,
+    "constants": 11.96,
     "data": 1,
-    "double encoder": 191.8,
-    "fan-in": 10.16,
-    "far key": 4.78,
-    "first sum": 0.53,
-    "float32 encoder": 106.54,
-    "integer encoder": 98.42,
-    "key key": 31.17,
-    "large difference": 6.81,
-    "large floor": 17.16,
-    "large limit": 11.71,
-    "loop": 206.99,
-    "loop sum": 0.61,
-    "loop term of several sums": 0.08,
-    "narrow signed key": 4.72,
-    "program": 1300.26,
-    "raised key": 5.39,
-    "shifted floor": 17.97,
-    "shifted limit": 8.3,
-    "small difference": 1.8,
-    "small floor": 3.45,
-    "small limit": 6.33,
-    "stand-in": 12.02,
-    "straight": 37.57,
-    "straight sum": 12.0,
-    "straight term": 7.1,
-    "straight term of several sums": 20.66,
-    "table code": 320.75,
-    "unpacking code": 6.53,
-    "window code": 367.48,
+    "double encoder": 180.28,
+    "fan-in": 9.19,
+    "far key": 4.69,
+    "first sum": 0.17,
+    "float key": 34.48,
+    "float32 encoder": 94.6,
+    "integer encoder": 86.44,
+    "loop": 222.36,
+    "loop of many sums": 1.47,
+    "loop sum": 0.58,
+    "mixed packed loop": 8.58,
+    "mixed straight term": 21.77,
+    "mixed straight term of two sums": 19.58,
+    "mixed whole term": 0.08,
+    "plain key": 4.54,
+    "plain packed loop": 13.18,
+    "plain straight term": 9.79,
+    "plain straight term of two sums": 8.13,
+    "program": 1319.13,
+    "skip": 8.01,
+    "stand-in": 7.53,
+    "step": 2.2,
+    "straight": 28.33,
+    "straight sum": 12.29,
+    "table code": 322.32,
+    "term of 2": 0.02,
+    "term of 4": 0.01,
+    "wide floor": 13.38,
+    "window code": 314.54,
 }
 INSTRUCTIONS: dict[str, float] = {
-    "above key": 3.65,
-    "byte encoder": 39.79,
-    "byte test": 9.1,
-    "copy": 17.9,
-    "cut": 0.88,
-    "double column": 51.52,
-    "double range": 18.48,
-    "double threshold": 12.57,
-    "far key": 1.84,
-    "first sum": 27.29,
-    "float32 column": 35.65,
-    "float32 range": 10.93,
-    "float32 threshold": 12.34,
-    "fused gate": 16.43,
-    "gate": 10.26,
-    "integer column": 29.72,
-    "integer range": 10.29,
-    "integer threshold": 14.23,
-    "key key": 8.72,
-    "large difference": 2.7,
-    "large floor": 4.91,
-    "large limit": 4.38,
-    "loop sum": 14.35,
-    "loop term": 14.24,
-    "loop term of several sums": 15.22,
-    "loop wire": 5.68,
-    "narrow signed key": 1.4,
-    "position": 78.89,
-    "program": 39.41,
-    "raised key": 4.87,
-    "result": 12.27,
-    "run of fused": 40.52,
-    "run of gate": 50.68,
-    "run of sum": 45.33,
-    "run of table": 54.57,
-    "run of vote": 33.2,
-    "shifted difference": 6.86,
-    "shifted floor": 5.06,
-    "shifted limit": 3.7,
-    "small difference": 1.17,
-    "small floor": 2.44,
-    "small limit": 3.02,
-    "stand-in": 4.7,
-    "straight": 15.71,
-    "straight of many sums": 2.1,
-    "straight sum": 4.13,
-    "straight term": 2.71,
-    "straight term in memory": 1.7,
-    "straight term of several sums": 10.37,
-    "table code": 24.61,
-    "table of 3": 22.83,
-    "table of 4": 33.19,
-    "table of 5": 34.81,
-    "table of 6": 48.86,
-    "tap": 24.81,
-    "unpacking": 2.93,
-    "unpacking code": 34.58,
-    "vote": 9.73,
+    "byte test": 9.19,
+    "clamped key": 7.12,
+    "constants": 10.46,
+    "copy": 7.52,
+    "cut": 13.37,
+    "double column": 58.07,
+    "double range": 20.55,
+    "double threshold": 12.31,
+    "far key": 1.89,
+    "first sum": 27.12,
+    "float key": 11.94,
+    "float32 column": 39.8,
+    "float32 range": 12.65,
+    "float32 threshold": 12.24,
+    "fused gate": 14.17,
+    "gate": 13.58,
+    "integer column": 33.35,
+    "integer range": 9.66,
+    "integer threshold": 14.76,
+    "loop sum": 14.04,
+    "mixed packed loop": 4.49,
+    "mixed packed term": 29.68,
+    "mixed straight term": 10.47,
+    "mixed straight term of two sums": 9.65,
+    "mixed whole term": 24.72,
+    "narrow signed key": 0.22,
+    "plain key": 3.28,
+    "plain packed loop": 34.36,
+    "plain packed term": 23.35,
+    "plain straight term": 4.66,
+    "plain straight term of two sums": 2.53,
+    "position": 63.72,
+    "program": 51.09,
+    "result": 16.28,
+    "run of fused": 43.25,
+    "run of gate": 43.93,
+    "run of sum": 46.52,
+    "run of table": 45.11,
+    "run of vote": 40.47,
+    "skip": 1.43,
+    "stand-in": 2.19,
+    "step": 1.09,
+    "straight": 13.93,
+    "straight sum": 4.23,
+    "table of 3": 31.01,
+    "table of 4": 35.85,
+    "table of 5": 43.03,
+    "table of 6": 50.24,
+    "tap": 38.42,
+    "term of 3": 5.11,
+    "term of 4": 9.39,
+    "term of 5": 13.41,
+    "term of 6": 17.45,
+    "vote": 7.94,
+    "wide floor": 3.41,
+    "wide term": 0.08,
+    "window code": 449.76,
 }
 _FRAMES = {"program": 200, "loop": 104, "straight": 56}
 
@@ -188,28 +187,26 @@ def _term_parts(plan: CPlan) -> Counter[str]:
     kind = f"{kind} {'packed' if entries.width < 8 else 'whole'}"
     parts["data"] += plan.places.nbytes + plan.ends.nbytes + 4 * sums * (sums > 2)
     parts.update({f"{kind} loop": 1, f"{kind} term": terms, "first sum": len(plan.ends), "runs": len(plan.ends) > 1})
-    parts.update({f"{plan.places.dtype} wire": plan.places.size, "fan-in": plan.places.shape[1]})
+    parts.update(
+        {
+            f"term of {max(plan.places.shape[1], 2)}": terms,
+            "wide term": terms * (plan.places.itemsize > 1),
+            "fan-in": plan.places.shape[1],
+        }
+    )
     return parts
 
 
 def _straight_parts(plan: CPlan) -> Counter[str]:
     (keys, wires), parts = plan.keys_and_wires, Counter[str]()
     for key in keys:
-        parts[f"{key.kind} key"] += 1
+        parts[{"value": "plain key", "key": "float key"}.get(key.kind, "clamped key")] += 1
         parts["stand-in"] += key.missing is not None and key.kind != "key"
-        parts[f"{_constant(key.column)} offset"] += key.column >= 32
+        parts["skip"] += (key.skip > 0) * (1 + (key.skip * plan.kind.dtype.itemsize > 255))
         parts["narrow signed key"] += plan.kind.name in ("int8", "int16")
-        parts[f"{_constant(key.floor)} floor"] += key.kind in ("above", "raised")
-    for place, count in Counter(plan.places.ravel().tolist()).items():
-        wire = wires[place]
-        parts[f"{_constant(wire.limit)} limit"] += count
-        parts[f"{_constant(wire.less)} difference"] += count * (wire.less > 0)
-        parts["literal"] += [_constant(wire.limit), _constant(wire.less)].count("large")
+        parts["wide floor"] += not 0 <= key.floor < 256
+    steps = 3 * plan.places.size + len(plan.constants) + sum(wires[place].less > 0 for place in plan.places.ravel())
+    parts.update({"step": steps, "data": 4 * len(plan.constants), "constants": bool(plan.constants)})
+    # Further up a large array, the compiler addresses a key in several steps.
+    parts["far key"] = max(len(keys) - 64, 0) + sum(wires[place].key >= 64 for place in plan.places.ravel())
     return parts
-
-
-def _constant(number: int) -> str:
-    """An instruction holds a small one. Two make a sum of two bytes or a shifted byte, and any other is loaded."""
-    if -256 < number < 256:
-        return "negative" if number < 0 else "small"
-    return "paired" if 0 < number <= 510 or 0 < number // (number & -number) < 256 else "large"

@@ -17,6 +17,7 @@ from ..common.checks import one_of
 from .c_input import ColumnTests, InputType, column_tests, input_type_for
 
 _MOST_STRAIGHT_KEYS, _MOST_STRAIGHT_TERMS, _MOST_STRAIGHT_SUMS, _MOST_TERM_TABLES = 200, 256, 32, 2**18
+_REACH, _MOST_IMMEDIATE = 32, 255  # the offsets and the numbers that one Thumb instruction holds
 
 
 def narrowest(values: np.ndarray) -> np.ndarray:
@@ -45,10 +46,12 @@ class Entries(NamedTuple):
 class Key(NamedTuple):
     """A column as straight code holds it: its value, or above a `floor` so that its limits are small, or its key."""
 
-    column: int
     kind: str
     floor: int = 0
     missing: int | None = None
+    skip: int = 0
+    """The pointer to the sample moves on so far, and the column then lies at the `offset`."""
+    offset: int = 0
 
 
 class Wire(NamedTuple):
@@ -136,7 +139,7 @@ class CPlan:
     def keys_and_wires(self) -> tuple[list[Key], list[Wire]]:
         """For straight code. The wires are those of `bits`."""
         keys: list[Key] = []
-        wires = []
+        wires, base = [], 0
         for tests in self.tests:
             key, moved = self._key(tests)
             for low, high in tests.ranges:
@@ -145,19 +148,27 @@ class CPlan:
                 else:
                     count = 0 if low > high else moved(high) - moved(low) + 1
                     wires.append(Wire(len(keys), moved(low), count, True))
-            keys.append(key)
+            skip = tests.column - base if tests.column - base >= _REACH else 0
+            base += skip
+            keys.append(key._replace(skip=skip, offset=tests.column - base))
         order = self.circuit.encoding.tests[self.bits, 0].argsort(kind="stable").argsort()
         return keys, [wires[place] for place in order]
+
+    @property
+    def constants(self) -> list[int]:
+        """The larger numbers of straight code's wires, in the order that it needs them."""
+        wires = map(self.keys_and_wires[1].__getitem__, self.places.ravel())
+        return [number for wire in wires for number in (wire.less, wire.limit) if number > _MOST_IMMEDIATE]
 
     def _key(self, tests: ColumnTests) -> tuple[Key, Callable[[int], int]]:
         """With what takes the column's keys to those that the code holds."""
         kind, encoding = self.kind, self.circuit.encoding
         marker, zero = kind.key(kind.marker), kind.key(0)
         if kind.is_float:
-            return Key(tests.column, "key", 0, tests.missing), int
+            return Key("key", 0, tests.missing), int
         column = encoding.columns[tests.column] if isinstance(encoding, TableEncoding) else None
         if column is None or not zero or (column.kind == "category" and column.missing >= UNSEEN):
-            return Key(tests.column, "value"), lambda key: (key - zero) % 2**32
+            return Key("value"), lambda key: (key - zero) % 2**32
         ends = [end for low, high in tests.ranges for end in (low - 1, high) if end < kind.last_key]
         is_marked = column.missing >= UNSEEN
         floor = min((end for end in ends if end >= is_marked), default=1)
@@ -166,7 +177,7 @@ class CPlan:
             return 0 if is_marked and key == marker else max(key - floor, 0) + is_marked
 
         missing = moved(tests.missing) if is_marked or moved(tests.missing) else None
-        return Key(tests.column, "raised" if is_marked else "above", floor - zero, missing), moved
+        return Key("raised" if is_marked else "above", floor - zero, missing), moved
 
     @cached_property
     def entries(self) -> Entries:

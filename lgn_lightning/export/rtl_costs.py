@@ -14,7 +14,26 @@ from .rtl import LUT_INPUTS, Module
 from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import counter_levels, counter_tables, vote_bits
 
-LUTS: dict[str, float] = {}
+LUTS: dict[str, float] = {
+    "chosen bit": 2.17,
+    "core adder bit": 1.69,
+    "core chosen bit": 1.22,
+    "core class": 1.67,
+    "core comparator": 1.05,
+    "core counter bit": 1.11,
+    "core deep gate": 1.15,
+    "core gate": 0.99,
+    "core handshake": 13.42,
+    "core shared": -1.0,
+    "core sum bit": 0.2,
+    "core table": 1.02,
+    "counter bit": 1.53,
+    "deep gate": 0.8,
+    "gate": 0.99,
+    "shared": -0.71,
+    "table": 1.02,
+    "varying class": 1.43,
+}
 
 
 def rtl_parts(circuit: Circuit) -> Counter[str]:
@@ -29,8 +48,10 @@ def rtl_parts(circuit: Circuit) -> Counter[str]:
         for (place, ones, twos), count in Counter(counter for _, level in levels for counter in level).items():
             parts["counter bit"] += count * min(len(counter_tables(ones, twos)), width - place)
         parts.update({"adder bit": sum(height > 1 for height in last), "sum bit": width})
-    parts["compared bit"] = (len(netlist.bias) - 1) * width
-    parts["chosen bit"] = max(len(netlist.bias) - 2, 0) * width
+    # Sums without voters are constants, which cost next to nothing to compare.
+    varying = parts["sum bit"] // width
+    parts.update({"compared bit": max(varying - 1, 0) * width, "chosen bit": max(varying - 2, 0) * width})
+    parts.update({"class": len(netlist.bias), "varying class": varying})
     if circuit.encoding.kind == "table":
         # Its registers keep Yosys from rearranging the logic, so the same parts have other rates.
         parts.update({"comparator": _comparator_luts(circuit), "handshake": 1})
