@@ -198,7 +198,7 @@ def test_export_and_explain(table_run, lgn, tmp_path):
     assert "age (" in lgn("explain", model)
     assert "Votes: no: " in lgn("explain", model, table_run / "people.csv", "--row", 400, "--out", tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {
-        *("people.c", "people.h", "model.v", "model_tb.v"),
+        *("people.c", "people.h", "model.v", "model_tb.v", "model_stream.v", "model_stream_tb.v"),
         *("gates.png", "dependence.png", "decision.png", "circuit.png", "rules.txt"),
     }
     assert "from 1 to 400" in lgn("explain", model, table_run / "people.csv", "--row", 401, fails=True)

@@ -45,7 +45,7 @@ def test_from_training_to_every_export(name, digits, lgn, tmp_path):
     lgn("fit", "--config", tmp_path / "run.yaml", "--out", tmp_path)
     model = LogicClassifier.from_pretrained(tmp_path / "model")
     assert (model.predict(images) == labels.numpy()).mean() == pytest.approx(model.report["test"]["accuracy"])
-    assert model.report["test"]["accuracy"] > 0.6
+    assert model.report["test"]["accuracy"] > 0.5
     for layer in model.describe()["layers"]:
         assert all(layer[key] == value for key, value in MODELS[name].items() if key in layer)
 

@@ -87,8 +87,12 @@ class Circuit:
 
     @property
     def tau(self) -> float:
-        """That of its probabilities: calibrated if the fit had validation data, and else as in training."""
-        return self.deployment.tau or float(self.head.tau[0])
+        return float(self.head.tau[0])
+
+    @property
+    def probability_tau(self) -> float:
+        """Calibrated if the fit had validation rows, and else training's `tau`."""
+        return self.deployment.tau or self.tau
 
     def take_findings_of(self, other: "Circuit") -> None:
         """Takes what a fit has measured and chosen for a circuit with the same votes."""
@@ -165,14 +169,14 @@ class Circuit:
         return self.probabilities(self.predict_votes(raw))
 
     def probabilities(self, votes: Array) -> Array:
-        """The softmax of votes / `tau`."""
-        return like(self.head.probabilities(to_numpy(votes) * (self.head.tau[0] / self.tau)), votes)
+        """The softmax of votes / `probability_tau`."""
+        return like(self.head.probabilities(to_numpy(votes) * (self.tau / self.probability_tau)), votes)
 
     def integer_probabilities(self, votes: Array) -> np.ndarray:
         """The same as uint16, out of 32,768, exactly as the exported C computes them."""
         if self.head.target.kind != "classes":
             raise ValueError(f"integer probabilities are for classes, and this model predicts {self.head.target.kind}")
-        return confidence.integer_softmax(to_numpy(votes), self.tau)
+        return confidence.integer_softmax(to_numpy(votes), self.probability_tau)
 
     def labels(self, winners: Array) -> np.ndarray:
         return self.head.target.array.take(to_numpy(winners))

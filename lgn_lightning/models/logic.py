@@ -77,7 +77,7 @@ class LogicModel(Supervised):
         return torch.as_tensor(self.to_circuit().predict_votes(raw))
 
     def predict_proba(self, raw: Any) -> Tensor:
-        """Float64 [N, classes]: the softmax of votes / the circuit's `tau`."""
+        """Float64 [N, classes]: the softmax of votes / the circuit's `probability_tau`."""
         return torch.as_tensor(self.to_circuit().predict_proba(raw))
 
     def decide(self, x: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ def test_loops_over_windows_give_the_votes_of_unfold(seed):
 
 
 @needs("cc")
-@pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-ffast-math", "-fno-unsafe-math-optimizations"]])
+@pytest.mark.parametrize("flags", [["-O2"], ["-O2", "-ffinite-math-only", "-fno-signed-zeros"]])
 def test_c_and_python_encode_every_number_alike(flags):
     circuit = circuit_for(table(whole=False))
     edges = np.array([-2.5, 0.1, 7])

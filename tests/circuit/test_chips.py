@@ -174,7 +174,7 @@ def test_luts_are_within_the_estimate(encoding):
     tables, wires = generator.integers(2**63, size=90), generator.integers(encoding.bits, size=(6, 90))
     circuit = Circuit([Stage(encoding.bits, tables, wires)], 3, encoding)
     measured = cross_tools.measure_luts(circuit)
-    assert measured <= circuit.costs().luts <= 1.2 * measured
+    assert measured <= circuit.costs().luts <= 1.15 * measured + 20
 
 
 AVR_MAIN = r"""
