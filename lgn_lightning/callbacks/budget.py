@@ -1,6 +1,8 @@
 """Fits a model to a chip."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from lightning.pytorch import LightningModule, Trainer
 from ..circuit import Circuit, Deployment
 from ..common.checks import whole_number
 from ..data import LogicDataModule
-from ..data.batches import TrainingBatches
+from ..data.batches import Batch, Split, TrainingBatches, Transform
 from ..export.c_input import input_type_for
 from ..nn import GroupSum, LookupLayer, WeightedSum, architecture
 from ..refit.budget import BudgetSearch
@@ -18,6 +20,23 @@ from ..refit.families import families_for, smallest_family
 from .discretise import Improver
 from .outcome import our_data
 from .sweeps import AUGMENTED_COPIES, MOST_JUDGING_ROWS, relative_weights, rows_and_judges
+
+_USES_OF_A_BATCH = 4
+
+
+class _Drawer:
+    """Serves each batch several times, since augmenting it takes longer than a small model's sweep."""
+
+    def __init__(self, rows: Split, transform: Transform | None, seed: int) -> None:
+        self._rows, self._transform, self._seed = rows, transform, seed
+        self._streams: dict[int, Iterator[Batch]] = {}
+
+    def __call__(self, most: int) -> Batch:
+        size = min(len(self._rows) * (AUGMENTED_COPIES if self._transform else 1), most)
+        if size not in self._streams:
+            batches = TrainingBatches(self._rows, size, self._seed, self._transform, most_per_chunk=1)
+            self._streams[size] = (one for _ in count() for batch in batches for one in [batch] * _USES_OF_A_BATCH)
+        return next(self._streams[size])
 
 
 class Budget(Improver):
@@ -57,20 +76,17 @@ class Budget(Improver):
 
     def _start(self, model: Any, data: LogicDataModule) -> tuple[BudgetSearch, tuple[Any, ...]]:
         """A search that holds the smallest model of all, and what a family needs to know."""
-        (rows, judges), seed, streams = rows_and_judges(data), torch.initial_seed() % 2**31, {}
+        (rows, judges), seed = rows_and_judges(data), torch.initial_seed() % 2**31
         held_out, labels = (judges or rows).spread(MOST_JUDGING_ROWS)
-
-        def draw(most: int) -> Any:
-            if (size := min(len(rows) * (AUGMENTED_COPIES if data.transform else 1), most)) not in streams:
-                streams[size] = TrainingBatches(rows, size, seed, data.transform, most_per_chunk=1)
-            return next(iter(streams[size]))
 
         weights = relative_weights(model.task.weights, data)
         judged, task = (
             (model.encoder.prepare(held_out).numpy(), labels.numpy()),
             (model.encoder, model.task.target, weights),
         )
-        search = BudgetSearch(self.limits, self._type_for(model), draw, judged, weights, seed)
+        search = BudgetSearch(
+            self.limits, self._type_for(model), _Drawer(rows, data.transform, seed), judged, weights, seed
+        )
         if not (smallest := search.sweep(smallest_family(*task), None, 1)[1]).fits:
             least = " ".join(
                 f"--max-{name} {max(getattr(smallest.costs, name), most)}" for name, most in self.limits.items()
@@ -90,15 +106,17 @@ class Budget(Improver):
         as_trained = search.consider(own)
         if "validation" in data.splits:
             best = search.best
+            circuit = best.circuit
         else:
-            # It has trained on the borrowed rows, so they say nothing of it.
+            # It has trained on the borrowed rows, so they say nothing of it. Any other model gets them now.
             search.candidates.pop()
             own.deployment, best = replace(own.deployment, tau=None), as_trained if as_trained.fits else search.best
+            circuit = search.swept_on(_Drawer(data.splits["train"], data.transform, torch.initial_seed()), best)
         frontier = [
             {**one.costs.figures(), "accuracy": one.accuracy, "is_kept": one is best} for one in search.frontier()
         ]
         report = {"limits": self.limits, "candidates": len(search.candidates), "is_as_trained": best is as_trained}
-        return trained if best is as_trained else _holding(best.circuit, trained), {**report, "frontier": frontier}
+        return trained if best is as_trained else _holding(circuit, trained), {**report, "frontier": frontier}
 
 
 def _holding(circuit: Circuit, trained: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class Candidate:
     Attributes:
         load: The largest share that it takes of any limit.
         loss, accuracy: On the validation rows.
+        origin: Its family, its state and its size, if a sweep made it.
     """
 
     circuit: Circuit
@@ -33,6 +34,7 @@ class Candidate:
     load: float
     loss: float
     accuracy: float
+    origin: tuple[Family, Any, int] | None
 
     @property
     def fits(self) -> bool:
@@ -80,7 +82,7 @@ class BudgetSearch:
     def _load(self, costs: Costs) -> float:
         return max(getattr(costs, name) / limit for name, limit in self.limits.items())
 
-    def consider(self, circuit: Circuit) -> Candidate:
+    def consider(self, circuit: Circuit, origin: tuple[Family, Any, int] | None = None) -> Candidate:
         """Scores it, and gives it the form of C that suits the budget: of those that fit, the fastest."""
         forms = {}
         for form in FORMS:
@@ -92,12 +94,12 @@ class BudgetSearch:
         tau = calibrated_tau(votes, labels)
         circuit.deployment = Deployment(self._input_type, form, tau)
         scores = brier_score(votes, labels, tau, self._weights), float((winners == labels).mean())
-        self.candidates.append(Candidate(circuit, forms[form], self._load(forms[form]), *scores))
+        self.candidates.append(Candidate(circuit, forms[form], self._load(forms[form]), *scores, origin))
         return self.candidates[-1]
 
     def sweep(self, family: Family, state: Any, size: int) -> tuple[Any, Candidate]:
         state, circuit = family.sweep(state, size, self._draw(family.most_rows), self._seed + len(self.candidates))
-        return state, self.consider(circuit)
+        return state, self.consider(circuit, (family, state, size))
 
     def run(self, families: Sequence[Family], rows_are_fresh: bool) -> None:
         """Grows each family past the budget, brings it as near as it can from below, and sweeps the best further."""
@@ -131,6 +133,18 @@ class BudgetSearch:
     @property
     def best(self) -> Candidate:
         return min((one for one in self.candidates if one.fits), key=lambda one: one.loss)
+
+    def swept_on(self, draw: Callable[[int], Any], chosen: Candidate) -> Circuit:
+        """After more sweeps, on rows that may include the judges. So it keeps its calibration, and is no candidate."""
+        kept, count = chosen.circuit, len(self.candidates)
+        if chosen.origin:
+            (family, state, size), self._draw = chosen.origin, draw
+            for _ in range(_SWEEPS_TO_FINISH):
+                state, candidate = self.sweep(family, state, size)
+                kept = candidate.circuit if candidate.fits else kept
+            kept.deployment = replace(kept.deployment, tau=chosen.circuit.deployment.tau)
+        del self.candidates[count:]
+        return kept
 
     def frontier(self) -> list[Candidate]:
         """Those that no cheaper one beats, the cheapest first."""

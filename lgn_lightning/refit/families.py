@@ -55,7 +55,9 @@ class Refitted(Family):
     def __init__(self, fan_in: int, softness: float, opening: int, *task: Any) -> None:
         super().__init__(*task)
         layers = LookupLayer(self.encoder.out_features, len(self.target), fan_in), GroupSum(len(self.target))
-        self._search = Search(nn.Sequential(self.encoder, *layers), min(2, fan_in), opening=opening)
+        self._search = Search(
+            nn.Sequential(self.encoder, *layers), min(2, fan_in), opening=opening, is_thorough=not opening
+        )
         self._none, self._softness = self._search.nodes(), softness
         self.most, self.most_rows = max(2**14 // len(self.target), 16), self._search.most_rows
 
@@ -82,5 +84,5 @@ def families_for(
     shapes += [(6, 2, 2)] * (len(target) == 2 and (on_processor or is_table))
     boosted = [Boosted(TermShape(*shape, 0.6 if is_thrifty else 0.9), *task) for shape in shapes]
     openings = (30, 100) if is_thrifty else (8 * is_table,)
-    softnesses = (0.35, 0.6) if on_fpga else (0.45,)
+    softnesses = (0.4, 0.65) if on_fpga else (0.5,)
     return [*boosted, *(Refitted(6, softness, opening, *task) for softness in softnesses for opening in openings)]

@@ -12,7 +12,7 @@ from ..nn import LogicSequential
 from . import native, twin
 from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
 
-_UNITS, _SHRINK, _SHARE, _OPENING = 8, 1, 128, 8
+_UNITS, _SHRINK, _SHARE, _OPENING, _THOROUGH_TILES = 8, 1, 128, 8, 6
 _MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
 _VALUES_AT_ONCE = {True: 2**22, False: 2**28}  # on a CPU, and on a GPU
 
@@ -31,6 +31,7 @@ class Search:
         searches: The wires that each table chooses again in a sweep.
         add_up, rank: Where several processes each hold some of the rows.
         opening: As in `Sweep`.
+        is_thorough: Look at more of the candidates. That suits a small layer on many rows, which cannot overfit.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Search:
         add_up: AddUp | None = None,
         rank: int = 0,
         opening: int = _OPENING,
+        is_thorough: bool = False,
     ) -> None:
         parts: list[Any] = list(network)
         *below, self._layer, head = parts
@@ -51,7 +53,8 @@ class Search:
         # A search looks at some tiles of bits, so each tile must be a fair sample of them all.
         self._bit_at = np.random.default_rng(0).permutation(self._bits)
         self._tests = tests[self._bit_at]
-        self._tiles = max(-(-self._bits // (4 * LINE_BITS)), 2)
+        self._tiles = max(-(-self._bits // (4 * LINE_BITS)), _THOROUGH_TILES if is_thorough else 2)
+        self._share = 256 if is_thorough else _SHARE
 
     @property
     def most_rows(self) -> int:
@@ -94,7 +97,7 @@ class Search:
             self.tau,
             self._searches,
             self._tiles,
-            _SHARE,
+            self._share,
             _SHRINK,
             self._opening,
             first_row=self._rank * len(labels),
