@@ -57,11 +57,13 @@ def boosted_trees(train: pd.DataFrame, test: pd.DataFrame) -> tuple[float, int]:
     import conifer
 
     x, test_x = (rows / 256 for rows in as_integers(train, test))
-    model = GradientBoostingClassifier(n_estimators=20, learning_rate=0.3, max_depth=3, random_state=0)
+    model = GradientBoostingClassifier(
+        n_estimators=20, learning_rate=0.2, max_depth=3, min_samples_leaf=20, random_state=0
+    )
     model.fit(x, train.target)
     # conifer's own converter needs the headers of AMD's tools.
     converter = SimpleNamespace(
-        width=18, integer_bits=8, fractional_bits=10, to_int=lambda value: int(value * 2**10 // 1)
+        width=18, integer_bits=8, fractional_bits=10, to_int=lambda value: int(np.clip(value, -128, 127) * 2**10 // 1)
     )
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -80,7 +82,9 @@ def boosted_trees(train: pd.DataFrame, test: pd.DataFrame) -> tuple[float, int]:
             *(path.stem for path in firmware.glob("Arrays*")),
         ]
         command = ["ghdl", "--synth", "--std=08", "--out=verilog", *(f"{part}.vhd" for part in [*parts, "BDTTop"])]
-        verilog = subprocess.run([*command, "-e", "BDTTop"], cwd=firmware, check=True, capture_output=True, text=True)
+        verilog = subprocess.run(
+            [*command, "-e", "BDTTop"], cwd=firmware, check=True, stdout=subprocess.PIPE, text=True
+        )
     return model.score(test_x, test.target), cross_tools.count_luts({"top.v": verilog.stdout}, "BDTTop")
 
 

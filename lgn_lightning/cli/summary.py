@@ -73,7 +73,11 @@ def _scores(model: Any) -> Iterator[str]:
 
 def _larger_chips(budget: dict[str, Any], figure: Path) -> Iterator[str]:
     limits = budget["limits"]
-    beyond = [point for point in budget["frontier"] if any(point[name] > most for name, most in limits.items())]
+    beyond, best = [], 0.0
+    for point in budget["frontier"]:
+        if point["accuracy"] > best and any(point[name] > most for name, most in limits.items()):
+            beyond.append(point)
+        best = max(best, point["accuracy"])
     for point in beyond[:: -(len(beyond) // _MOST_LARGER_CHIPS + 1)][::-1]:
         flags = " ".join(f"--max-{name} {point[name]}" for name in limits)
         yield f"A larger chip, {flags}, would validate at about {point['accuracy']:.1%}."

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from ..export.costs import MEANINGS
 from .figures import BLUE, GREY, ORANGE
@@ -19,6 +20,8 @@ def plot_frontier(budget: dict[str, Any]) -> Figure:
             axes.scatter([point[name] for point in own], [100 * point["accuracy"] for point in own], **style)
         axes.axvline(limit, color=GREY, linestyle="--", label="budget")
         axes.set(xscale="log", xlabel=f"{MEANINGS[name]} (estimated)")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=StrMethodFormatter("{x:,.0f}"))
+        axes.tick_params(which="minor", labelbottom=False)
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Validation accuracy, %")

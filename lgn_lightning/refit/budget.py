@@ -147,9 +147,11 @@ class BudgetSearch:
         return kept
 
     def frontier(self) -> list[Candidate]:
-        """Those that no cheaper one beats, the cheapest first."""
+        """Those that no cheaper one beats, and the best of each size past the budget. The cheapest comes first."""
+        by_loss = sorted(self.candidates, key=lambda one: -one.loss)
+        larger = {math.ceil(2 * math.log2(one.load)): one for one in by_loss if not one.fits}
         kept: list[Candidate] = []
         for candidate in sorted(self.candidates, key=lambda one: (one.load, one.loss)):
-            if not kept or candidate.loss < kept[-1].loss:
+            if all(candidate.loss < one.loss for one in kept) or any(candidate is one for one in larger.values()):
                 kept.append(candidate)
         return kept
