@@ -39,6 +39,7 @@ def fit_rates(samples: Sequence[Sample], cost: str) -> dict[str, float]:
     scale = truth + _TINY
     fixed = {
         "data": (float(cost == "flash"),) * 2,
+        "second half": (4 * (cost == "instructions"),) * 2,
         "step": (1 + (cost == "flash"), None),
         "shared": (-1, 0),
         "core shared": (-1, 0),

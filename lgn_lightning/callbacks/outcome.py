@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from ..circuit import Circuit
-from ..circuit.confidence import calibrated_tau
+from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
 from ..common.arrays import to_numpy
 from ..data import LogicDataModule
 from ..explain import effects
@@ -147,12 +147,13 @@ def measured_effects(circuit: Circuit, batches: dict[str, Any], data: LogicDataM
 
 
 def calibrate(circuit: Circuit, batches: dict[str, Any], data: LogicDataModule | None) -> None:
-    """Fits its probabilities to the validation rows, if there are any."""
+    """Fits its probabilities to the validation rows, if there are enough."""
     if "validation" not in batches or circuit.deployment.tau:
         return
     own = [data.splits["validation"].spread(_MOST_CALIBRATING_ROWS)] if data else batches["validation"]
     rows, labels = labelled_rows(circuit, own, _MOST_CALIBRATING_ROWS)
-    circuit.deployment = replace(circuit.deployment, tau=calibrated_tau(circuit.run(rows)[0], labels))
+    if len(rows) >= FEWEST_CALIBRATING_ROWS:
+        circuit.deployment = replace(circuit.deployment, tau=calibrated_tau(circuit.run(rows)[0], labels))
 
 
 def c_check(circuit: Circuit, batches: Iterable[Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 
 CERTAIN = 2**15
 """A probability of 1."""
-MOST_CLASSES = 2**16
+MOST_CLASSES, FEWEST_CALIBRATING_ROWS = 2**16, 50
 CUBIC = (22_660, 7_570, 1_294)
 """In 15 fractional bits, 2 ** -f is 1 - f (a - f (b - f c)) for f from 0 to 1."""
 _FRACTION_BITS, _MOST_HALVINGS = 24, 16

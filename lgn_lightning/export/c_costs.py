@@ -83,6 +83,7 @@ INSTRUCTIONS: dict[str, float] = {
     "run of sum": 46.47,
     "run of table": 45.07,
     "run of vote": 40.65,
+    "second half": 4,
     "skip": 1.43,
     "stand-in": 2.2,
     "step": 1.09,
@@ -140,6 +141,8 @@ def _encoder_parts(plan: CPlan) -> Counter[str]:
             f"{kind} column": len(columns),
             f"{kind} test": rising + ranges,
             f"{kind} range": ranges,
+            # A double's lower half is compared only where the upper halves are equal, which samples seldom show.
+            "second half": (rising + ranges) * (size == 8),
         }
     )
 
@@ -180,6 +183,11 @@ def _term_parts(plan: CPlan) -> Counter[str]:
     entries, form, sums, terms = plan.entries, plan.form, len(plan.entries.bias), len(plan.terms)
     kind = "mixed" if entries.has_sums else "plain"
     parts = Counter({"data": entries.words.nbytes, f"{form} of many sums": sums > 2, f"{form} sum": sums * (sums > 2)})
+    # Numbers that no instruction holds: wide entries with their masks, and the biases of unrolled sums.
+    wide = int(((entries.bias < -255) | (entries.bias > 255)).sum()) * (form == "straight" or sums <= 2)
+    parts.update({"step": wide + 3 * (entries.width > 8) * terms, "data": 4 * wide})
+    # Two sums stay in registers, unless the entries choose between them.
+    parts["step"] += 5 * (form == "straight" and sums <= 2 and entries.has_sums)
     if form == "straight":
         return parts + Counter({f"{kind} straight term" + " of two sums" * (sums <= 2): terms})
     kind = f"{kind} {'packed' if entries.width < 8 else 'whole'}"

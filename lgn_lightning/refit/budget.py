@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..circuit import Circuit, Deployment
-from ..circuit.confidence import calibrated_tau
+from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
 from ..circuit.deployment import FORMS
 from ..export import Costs, estimate_costs
 from .families import Family
@@ -92,7 +92,7 @@ class BudgetSearch:
         rows, labels = self._judges
         votes, winners = circuit.run(rows)
         tau = calibrated_tau(votes, labels)
-        circuit.deployment = Deployment(self._input_type, form, tau)
+        circuit.deployment = Deployment(self._input_type, form, tau if len(labels) >= FEWEST_CALIBRATING_ROWS else None)
         scores = brier_score(votes, labels, tau, self._weights), float((winners == labels).mean())
         self.candidates.append(Candidate(circuit, forms[form], self._load(forms[form]), *scores, origin))
         return self.candidates[-1]

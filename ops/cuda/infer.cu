@@ -206,8 +206,10 @@ __global__ __launch_bounds__(kMostThreads) void circuit_kernel(const Inference j
   slice<1>(job, blockIdx.x, runner.slots);
   for (int depth = 0; depth < job.depths; ++depth) {
     const int32_t begin = job.starts[depth], count = job.starts[depth + 1] - begin;
+    const float share = float(count) / warps;
     __syncthreads();
-    runner.run(job.tasks, begin + count * warp / warps, begin + count * (warp + 1) / warps);
+    runner.run(job.tasks, begin + int(share * warp),
+               warp + 1 < warps ? begin + int(share * (warp + 1)) : begin + count);
   }
   runner.tally.flush();
 }
