@@ -81,6 +81,8 @@ def _larger_chips(budget: dict[str, Any], figure: Path) -> Iterator[str]:
     for point in beyond[:: -(len(beyond) // _MOST_LARGER_CHIPS + 1)][::-1]:
         flags = " ".join(f"--max-{name} {point[name]}" for name in limits)
         yield f"A larger chip, {flags}, would validate at about {point['accuracy']:.1%}."
+    if not beyond:
+        yield "A larger chip would not help: no larger model validated better."
     yield f"Accuracy against cost: {figure}"
 
 
