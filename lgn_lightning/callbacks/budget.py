@@ -19,7 +19,7 @@ from ..refit.budget import BudgetSearch
 from ..refit.families import families_for, smallest_family
 from .discretise import Improver
 from .outcome import our_data
-from .sweeps import AUGMENTED_COPIES, MOST_JUDGING_ROWS, relative_weights, rows_and_judges
+from .sweeps import MOST_JUDGING_ROWS, relative_weights, rows_and_judges, sweep_size
 
 _USES_OF_A_BATCH = 4
 
@@ -32,7 +32,7 @@ class _Drawer:
         self._streams: dict[int, Iterator[Batch]] = {}
 
     def __call__(self, most: int) -> Batch:
-        size = min(len(self._rows) * (AUGMENTED_COPIES if self._transform else 1), most)
+        size = sweep_size(self._rows, self._transform, most)
         if size not in self._streams:
             batches = TrainingBatches(self._rows, size, self._seed, self._transform, most_per_chunk=1)
             self._streams[size] = (one for _ in count() for batch in batches for one in [batch] * _USES_OF_A_BATCH)
@@ -70,9 +70,7 @@ class Budget(Improver):
         self._start(pl_module, data) if self.limits else self._type_for(pl_module)
 
     def _type_for(self, model: Any) -> str:
-        return input_type_for(
-            model.encoder.encoding, *[self.input_type] * bool(self.input_type) or ["int32", "float32", None]
-        ).name
+        return input_type_for(model.encoder.encoding, self.input_type, for_chip=True).name
 
     def _start(self, model: Any, data: LogicDataModule) -> tuple[BudgetSearch, tuple[Any, ...]]:
         """A search that holds the smallest model of all, and what a family needs to know."""

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from ..circuit.stage import MOST_FAN_IN
 from ..common.checks import whole_number
 from ..data import LogicDataModule, splitting
-from ..data.batches import Split
+from ..data.batches import Split, Transform
 from ..refit.growth import Growth, brier_score
 from ..refit.job import Nodes
 from ..refit.search import Search
 
-AUGMENTED_COPIES, _BORROWED_SHARE, MOST_JUDGING_ROWS = 3, 0.15, 2**15
+_AUGMENTED_COPIES, _BORROWED_SHARE, MOST_JUDGING_ROWS = 3, 0.15, 2**15
 _MOST_NODES = 2**20
 
 
@@ -34,6 +34,10 @@ def rows_and_judges(data: LogicDataModule) -> tuple[Split, Split | None]:
     labels = rows.labels.numpy()[rows.indices]
     parts = splitting.for_training(labels, {"validation": _BORROWED_SHARE}, data.split_seed, None)
     return (rows.subset(parts["train"]), rows.subset(parts["validation"])) if len(parts["validation"]) else (rows, None)
+
+
+def sweep_size(rows: Split, transform: Transform | None, most: int) -> int:
+    return min(len(rows) * (_AUGMENTED_COPIES if transform else 1), most)
 
 
 def relative_weights(weights: Tensor | None, data: LogicDataModule) -> np.ndarray:
@@ -71,7 +75,7 @@ class Sweeps:
         )
 
     def _size(self, rows: Split) -> int:
-        return min(len(rows) * (AUGMENTED_COPIES if self._data.transform else 1), self.search.most_rows)
+        return sweep_size(rows, self._data.transform, self.search.most_rows)
 
     @cached_property
     def _judged(self) -> tuple[Any, np.ndarray]:

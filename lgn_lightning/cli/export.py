@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..export.arduino import arduino_input_type
 from ..hub import load_circuit
 
 _OPTIONS = {
@@ -21,4 +22,5 @@ def run(model: str, language: str, out: Path, prefix: str, **given: Any) -> None
     sizes = circuit.statistics()
     others = {"c": f"{prefix}.h", "arduino": "its library", "verilog": f"{prefix}_stream.v, with their test benches"}
     print(f"Wrote {path} and {others[language]}: {sizes.gates_kept:,} gates, {sizes.depth} deep.")
-    print(circuit.costs(given["input_type"], given["form"]))
+    written = arduino_input_type(circuit, given["input_type"]).name if language == "arduino" else given["input_type"]
+    print(circuit.costs(written, given["form"]))

@@ -4,17 +4,20 @@ from typing import Any
 
 from ..circuit import Circuit
 from .c import c_files, literals
-from .c_input import c_input, input_type_for
+from .c_input import InputType, c_input, input_type_for
 from .text import render
+
+
+def arduino_input_type(circuit: Circuit, given: str | None) -> InputType:
+    # An AVR's double has 32 bits.
+    return input_type_for(circuit.encoding, given or circuit.deployment.input_type, for_chip=True)
 
 
 def arduino_files(
     circuit: Circuit, prefix: str = "model", input_type: str | None = None, form: str | None = None
 ) -> dict[str, str]:
     """The text of each file, by its path in the library. The sketch comes first."""
-    given = input_type or circuit.deployment.input_type
-    # An AVR's double has 32 bits.
-    kind = input_type_for(circuit.encoding, *([given] if given else ["int32", "float32", None]))
+    kind = arduino_input_type(circuit, input_type)
     sources = c_files(circuit, prefix, input_type=kind.name, form=form)
     prepared = circuit.encoding.random_rows(1)
     sample = c_input(circuit.encoding, prepared, kind)

@@ -105,13 +105,13 @@ class InputType:
         return ColumnTests(index, self.key(self.values(column)[column.missing]) if stands_in else marker, keys)
 
 
-def input_type_for(encoding: Encoding, *names: str | None) -> InputType:
-    """The first of these that holds every column. None stands for int32, or else double."""
+def input_type_for(encoding: Encoding, given: str | None, for_chip: bool = False) -> InputType:
+    """By default the first that holds every column: int32, for a chip float32, and double."""
     if not isinstance(encoding, TableEncoding):
-        if not {None, "uint8"} & set(names):
-            raise ValueError(f"this model takes bytes, so its input type is uint8; got {names[0]!r}")
+        if given not in (None, "uint8"):
+            raise ValueError(f"this model takes bytes, so its input type is uint8; got {given!r}")
         return InputType("uint8")
-    for name in (one for given in names for one in ([given] if given else ["int32", "double"])):
+    for name in [given] if given else ["int32", *["float32"] * for_chip, "double"]:
         kind = InputType(one_of("input_type", name, INPUT_TYPES))
         objections = (f"column {one.name!r} {why}" for one in encoding.columns if (why := kind.objection(one)))
         if (objection := next(objections, None)) is None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..circuit import Circuit
+from ..circuit.deployment import FORMS
 from . import c_costs, cross_tools, rtl_costs
 from .c_plan import CPlan
 
@@ -44,8 +45,18 @@ class Costs:
 
 
 def estimate_costs(circuit: Circuit, input_type: str | None = None, form: str | None = None) -> Costs:
-    plan = CPlan.of(circuit, input_type, form)
-    parts, luts = c_costs.c_parts(plan), c_costs.priced(rtl_costs.rtl_parts(circuit), rtl_costs.LUTS)
+    return _of_plan(CPlan.of(circuit, input_type, form), rtl_costs.luts(circuit))
+
+
+def costs_by_form(circuit: Circuit, input_type: str | None) -> dict[str, Costs]:
+    """Of those forms that can hold it."""
+    luts, kind = rtl_costs.luts(circuit), CPlan.of(circuit, input_type).kind
+    plans = (CPlan(circuit, kind, form) for form in FORMS)
+    return {plan.form: _of_plan(plan, luts) for plan in plans if not plan.objection()}
+
+
+def _of_plan(plan: CPlan, luts: int) -> Costs:
+    parts = c_costs.c_parts(plan)
     return Costs(
         c_costs.priced(parts, c_costs.BYTES), c_costs.ram(plan), c_costs.priced(parts, c_costs.INSTRUCTIONS), luts
     )

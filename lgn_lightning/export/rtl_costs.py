@@ -10,6 +10,7 @@ import numpy as np
 
 from ..circuit import Circuit
 from ..circuit.netlist import Netlist
+from .c_costs import priced
 from .rtl import LUT_INPUTS, Module
 from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import counter_levels, counter_tables, vote_bits
@@ -34,6 +35,10 @@ LUTS: dict[str, float] = {
     "table": 1.02,
     "varying class": 1.43,
 }
+
+
+def luts(circuit: Circuit) -> int:
+    return priced(rtl_parts(circuit), LUTS)
 
 
 def rtl_parts(circuit: Circuit) -> Counter[str]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +9,7 @@ import numpy as np
 
 from ..circuit import Circuit, Deployment
 from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
-from ..circuit.deployment import FORMS
-from ..export import Costs, estimate_costs
+from ..export.costs import Costs, costs_by_form
 from .families import Family
 from .growth import brier_score
 
@@ -84,10 +82,7 @@ class BudgetSearch:
 
     def consider(self, circuit: Circuit, origin: tuple[Family, Any, int] | None = None) -> Candidate:
         """Scores it, and gives it the form of C that suits the budget: of those that fit, the fastest."""
-        forms = {}
-        for form in FORMS:
-            with suppress(ValueError):
-                forms[form] = estimate_costs(circuit, self._input_type, form)
+        forms = costs_by_form(circuit, self._input_type)
         form = min(forms, key=lambda name: (max(self._load(forms[name]), 1), forms[name].instructions))
         rows, labels = self._judges
         votes, winners = circuit.run(rows)

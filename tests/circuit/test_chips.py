@@ -288,3 +288,10 @@ def test_a_cores_fields_are_as_its_header_says(tmp_path):
     )
     answers = [int(line) for line in simulate(tmp_path).splitlines() if "finish" not in line]
     assert answers == circuit.predict_votes(np.array(rows))[:, 1].tolist()
+
+
+def test_the_arduino_export_prints_the_costs_of_the_type_that_it_wrote(tmp_path, table_run, lgn):
+    said = lgn("export", table_run / "model", "--format", "arduino", "--out", tmp_path)
+    circuit = load_circuit(table_run / "model")
+    assert "typedef float model_input" in (tmp_path / "src" / "model.h").read_text()
+    assert str(circuit.costs("float32")) in said and circuit.costs("float32") != circuit.costs()
