@@ -136,7 +136,7 @@ class Circuit:
     @cached_property
     def c_bits(self) -> np.ndarray:
         """The input bits of `c_program`. Of a table's, only those that are read."""
-        if self.encoding.kind != "table" or looped_stages(self.stages):
+        if not self.encoding.has_columns or looped_stages(self.stages):
             return np.arange(self.encoding.bits)
         return read if len(read := self.netlist.inputs_read()) else np.arange(1)
 

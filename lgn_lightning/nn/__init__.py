@@ -3,7 +3,7 @@
 from .architecture import register_layer
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
-from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
+from .encoders import BitEncoder, Encoder, ImageEncoder, SensorEncoder, TableEncoder
 from .gate_layer import GateLayer, gate_layers, parameter_groups
 from .graphed_step import GraphedStep
 from .group_sum import GroupSum, WeightedSum
@@ -23,6 +23,7 @@ __all__ = [
     "LogicSequential",
     "LookupLayer",
     "OrPool2d",
+    "SensorEncoder",
     "TableEncoder",
     "WeightedSum",
     "from_torchlogix",

@@ -11,13 +11,13 @@ from ..circuit.head import check_groups
 from ..common.checks import whole_number
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
-from .encoders import BitEncoder, Encoder, ImageEncoder, TableEncoder
+from .encoders import BitEncoder, Encoder, ImageEncoder, SensorEncoder, TableEncoder
 from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
 from .sequential import LogicSequential
 
 MOST_LAYERS = 1024
-_ENCODERS = (BitEncoder, ImageEncoder, TableEncoder)
+_ENCODERS = (BitEncoder, ImageEncoder, TableEncoder, SensorEncoder)
 _OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 

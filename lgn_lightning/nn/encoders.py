@@ -6,14 +6,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from ..circuit.encodings import BitEncoding, Encoding, ImageEncoding, TableEncoding
+from ..circuit.encodings import BitEncoding, Encoding, ImageEncoding, SensorEncoding, TableEncoding
 from ..common.checks import whole_number
 from ..kernels.encoding import expand
 
 
 def batch_rows(encoding: Encoding, x: Any) -> Tensor:
     """A batch of a network's input as the encoding's rows of bytes. A table's batches are those already."""
-    if encoding.kind != "table":
+    if not encoding.has_columns:
         return torch.as_tensor(encoding.prepare(x))
     x = torch.as_tensor(x)
     if x.dtype != torch.uint8 or x.shape[1:] != (encoding.features,):
@@ -118,3 +118,11 @@ class TableEncoder(Encoder):
     def __init__(self, columns: Sequence[Any], *others: Any, **named: Any) -> None:
         """Takes the arguments of `TableEncoding`."""
         super().__init__(TableEncoding(tuple(columns), *others, **named))
+
+
+class SensorEncoder(Encoder):
+    """The same from the prepared rows of a sensor's windows, which `SensorDataModule` serves."""
+
+    def __init__(self, columns: Sequence[Any], *others: Any, **named: Any) -> None:
+        """Takes the arguments of `SensorEncoding`."""
+        super().__init__(SensorEncoding(tuple(columns), *others, **named))

@@ -120,7 +120,7 @@ def _samples(module: nn.Module, example: Any) -> Tensor:
     widest = max([math.prod(shape), *(getattr(part, "out_features", 1) for part in module.modules())])
     count, generator = int(np.clip(_CHECKED_VALUES // widest, *_CHECKED_ROWS)), np.random.default_rng(0)
     values: Any
-    if encoding is not None and encoding.kind == "table":
+    if encoding is not None and encoding.has_columns:
         values = encoding.random_rows(count)
     else:
         values = generator.random((count, *shape), np.float32)

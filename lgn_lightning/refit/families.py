@@ -75,7 +75,7 @@ def smallest_family(*task: Any) -> Family:
 def families_for(
     on_processor: bool, on_fpga: bool, encoder: Encoder, target: Target, weights: np.ndarray
 ) -> list[Family]:
-    task, is_table = (encoder, target, weights), encoder.encoding.kind == "table"
+    task, is_table = (encoder, target, weights), encoder.encoding.has_columns
     # On an FPGA, a new threshold costs a comparator.
     is_thrifty = on_fpga and is_table
     # A cell's class and its value share a byte.

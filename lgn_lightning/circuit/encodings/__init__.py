@@ -6,11 +6,24 @@ from ...common.checks import one_of
 from .base import Encoding
 from .bits import BitEncoding
 from .image import ImageEncoding
+from .sensor import Channel, SensorEncoding
 from .table import Column, TableEncoding, Writing
 
-__all__ = ["BitEncoding", "Column", "Encoding", "ImageEncoding", "TableEncoding", "Writing", "encoding_from_json"]
+__all__ = [
+    "BitEncoding",
+    "Channel",
+    "Column",
+    "Encoding",
+    "ImageEncoding",
+    "SensorEncoding",
+    "TableEncoding",
+    "Writing",
+    "encoding_from_json",
+]
 
-_KINDS: dict[str, Any] = {encoding.kind: encoding for encoding in (BitEncoding, ImageEncoding, TableEncoding)}
+_KINDS: dict[str, Any] = {
+    encoding.kind: encoding for encoding in (BitEncoding, ImageEncoding, TableEncoding, SensorEncoding)
+}
 
 
 def encoding_from_json(description: dict[str, Any]) -> Encoding:

@@ -18,6 +18,7 @@ class Encoding(ABC):
     """Raw data is first *prepared*: checked, and stored as one byte per feature. Each bit tests one of those bytes."""
 
     kind: ClassVar[str]
+    has_columns: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -131,6 +131,7 @@ class TableEncoding(Encoding):
     """
 
     kind = "table"
+    has_columns = True
 
     columns: tuple[Column, ...]
     layout: tuple[str | None, ...] = ()
