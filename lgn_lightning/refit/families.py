@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ..circuit import Circuit, Target
 from ..nn import Encoder, GroupSum, LookupLayer
 from .boosting import Booster, TermShape
-from .job import Nodes
 from .search import Search
 
 _MOST_BOOSTED_SCORES = 2**19
@@ -62,7 +61,7 @@ class Refitted(Family):
         self.most, self.most_rows = max(2**14 // len(self.target), 16), self._search.most_rows
 
     def sweep(self, state: Any, size: int, batch: tuple[Tensor, Tensor], seed: int) -> tuple[Any, Circuit]:
-        nodes = self._none if state is None else Nodes(state.wires[:size], state.tables[:size])
+        nodes = self._none if state is None else state[:size]
         self._search.tau = round(self._softness * math.sqrt(size), 2)
         nodes = self._search.sweep(nodes, size, batch, self.weights, seed)
         return nodes, Circuit(self._search.stages(nodes), self.target.names, self.encoder.encoding, self._search.tau)

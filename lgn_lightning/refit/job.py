@@ -17,7 +17,8 @@ class Nodes:
 
     Attributes:
         wires: Int32 [rounds, classes, fan-in].
-        tables: Uint64 [rounds, classes]. Bit c is the output where wire i carries bit i of c.
+        tables: Uint64 [rounds, classes]. Bit c is the output where wire i carries bit i of c. For terms, int32
+            [rounds, outputs, cells]: the votes of each such c.
     """
 
     wires: np.ndarray
@@ -27,13 +28,23 @@ class Nodes:
     def none(cls, classes: int, fan_in: int) -> "Nodes":
         return cls(np.zeros((0, classes, fan_in), np.int32), np.zeros((0, classes), np.uint64))
 
+    @classmethod
+    def no_terms(cls, outputs: int, fan_in: int) -> "Nodes":
+        return cls(np.zeros((0, outputs, fan_in), np.int32), np.zeros((0, outputs, 2**fan_in), np.int32))
+
     def __len__(self) -> int:
         return len(self.tables)
+
+    def __getitem__(self, rounds: slice) -> "Nodes":
+        return Nodes(self.wires[rounds], self.tables[rounds])
+
+    def __add__(self, later: "Nodes") -> "Nodes":
+        return Nodes(np.concatenate([self.wires, later.wires]), np.concatenate([self.tables, later.tables]))
 
     def padded(self, rounds: int) -> "Nodes":
         """A copy with room for so many rounds."""
         more = max(rounds - len(self), 0)
-        return Nodes(np.pad(self.wires, [(0, more), (0, 0), (0, 0)]), np.pad(self.tables, [(0, more), (0, 0)]))
+        return self + Nodes(*(np.zeros((more, *one.shape[1:]), one.dtype) for one in (self.wires, self.tables)))
 
 
 @dataclass(frozen=True)
@@ -75,3 +86,34 @@ class Sweep:
     def slope(self) -> int:
         """What half a vote adds to the bits of a float32, to multiply it by exp(1 / (2 tau))."""
         return int(np.clip(round(2**23 / np.log(2) / (2 * self.tau)), 1, 2**28))
+
+
+@dataclass(frozen=True)
+class Boost:
+    """Fits terms one after another. Of a `Sweep` it takes the settings of the search, and no rows.
+
+    Attributes:
+        scores: Int32 [outputs, rows]: the votes before the first term.
+        targets: Likewise: votes, or with a `curve`, its means.
+        weights: Int32 [rows].
+        curve: For labels, int32 [2 * reach + 1, 2]: the mean and its slope at each score from -reach to reach.
+        searches: Whether the terms choose their wires, or keep them.
+        entries: The units of gain, about, that each search gets.
+        rate: The 256ths of Newton's step that a cell takes.
+        ridge: Added to the curvature of each cell.
+        most_value: Of a cell, either way.
+    """
+
+    scores: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    curve: np.ndarray | None
+    searches: bool
+    entries: int
+    rate: int
+    ridge: int
+    most_value: int = 2**14 - 1
+
+    @property
+    def reach(self) -> int:
+        return 0 if self.curve is None else len(self.curve) // 2

@@ -1,17 +1,20 @@
 """Calls `ops/refit`."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ..common.plain_library import load, thread_count
-from .job import LINE_BITS, MOST_ENTRIES, MOST_ROWS, Nodes, Sweep
+from .job import LINE_BITS, MOST_ENTRIES, MOST_ROWS, Boost, Nodes, Sweep
 
 _POINTER, _NUMBER = ctypes.c_void_p, ctypes.c_int64
 _ADD_UP = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int16), _NUMBER)
 _SETTINGS = ("seed", "searches", "tiles_searched", "shrink", "opening", "share", "slope", "most_entries", "first_row")
+_BOOST_SETTINGS = ("reach", "searches", "entries", "rate", "ridge", "most_value")
 _MOST_THREADS = 256
 
 
@@ -22,6 +25,7 @@ def _record(pointers: int, numbers: int) -> Any:
 
 
 _Bits, _Nodes, _Sweep = _record(2, 2), _record(2, 3), _record(4, 2 + len(_SETTINGS))
+_Boost = _record(4, len(_BOOST_SETTINGS))
 
 
 @cache
@@ -75,16 +79,40 @@ class Bits:
         _call("lgn_score", self._record, self._nodes(own, len(own)), scores)
         return (scores.transpose(0, 3, 1, 2).reshape(-1, classes)[: self.rows] + len(own)) >> 1
 
+    def term_votes(self, terms: Nodes) -> np.ndarray:
+        """Int32 [outputs, rows]."""
+        own, scores = terms.padded(0), np.zeros((terms.wires.shape[1], self._blocks * LINE_BITS), np.int32)
+        _call("lgn_add_terms", self._record, self._nodes(own, len(own)), scores)
+        return scores[:, : self.rows]
+
     def sweep(self, nodes: Nodes, sweep: Sweep) -> Nodes:
         """The nodes after it."""
-        if self.rows > MOST_ROWS or sweep.most_entries > MOST_ENTRIES:
-            raise ValueError(f"a sweep takes at most {MOST_ROWS:,} rows, and {MOST_ENTRIES:,} units for a node")
         fitted, rows = nodes.padded(int(sweep.order.max()) + 1), self._blocks * LINE_BITS
         arrays = (
             _by_place(sweep.labels, rows, np.int32),
             _by_place(sweep.units, rows, np.float32),
             sweep.order.astype(np.int32),
         )
+        with self._described(sweep, [array.ctypes.data for array in arrays]) as record:
+            _call("lgn_sweep", self._record, self._nodes(fitted, len(nodes)), record)
+        return fitted
+
+    def boost(self, terms: Nodes, sweep: Sweep, boost: Boost) -> Nodes:
+        """As many terms, with their values."""
+        fitted, spare = terms.padded(0), self._blocks * LINE_BITS - self.rows
+        by_row = boost.scores, boost.targets, boost.weights[None]
+        arrays = [np.pad(one.astype(np.int32, order="C"), [(0, 0), (0, spare)]) for one in by_row]
+        curve = None if boost.curve is None else np.ascontiguousarray(boost.curve, np.int32)
+        pointers = *(array.ctypes.data for array in arrays), None if curve is None else curve.ctypes.data
+        own = _Boost(*pointers, *(getattr(boost, name) for name in _BOOST_SETTINGS))
+        with self._described(sweep, [None] * 3) as record:
+            _call("lgn_boost", self._record, self._nodes(fitted, len(fitted)), record, own)
+        return fitted
+
+    @contextmanager
+    def _described(self, sweep: Sweep, arrays: list[Any]) -> Iterator[Any]:
+        if self.rows > MOST_ROWS or sweep.most_entries > MOST_ENTRIES:
+            raise ValueError(f"a sweep takes at most {MOST_ROWS:,} rows, and {MOST_ENTRIES:,} units for a node")
         failures: list[BaseException] = []
 
         def add_up(sums: Any, count: int) -> None:
@@ -95,9 +123,7 @@ class Bits:
                 failures.append(error)
 
         callback = _ADD_UP(add_up)
-        pointers = *(array.ctypes.data for array in arrays), ctypes.cast(callback, _POINTER) if sweep.add_up else None
-        record = _Sweep(*pointers, len(sweep.order), self.features, *(getattr(sweep, name) for name in _SETTINGS))
-        _call("lgn_sweep", self._record, self._nodes(fitted, len(nodes)), record)
+        pointers = *arrays, ctypes.cast(callback, _POINTER) if sweep.add_up else None
+        yield _Sweep(*pointers, len(sweep.order), self.features, *(getattr(sweep, name) for name in _SETTINGS))
         if failures:
             raise failures[0]
-        return fitted

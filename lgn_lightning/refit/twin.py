@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .job import LINE_BITS, Nodes, Sweep
+from .job import LINE_BITS, MOST_UNITS, Boost, Nodes, Sweep
 
 _NOT_DRAWN, _UNITS_PER_SHRINK = 0x7FFF, 2048
 
@@ -22,6 +22,17 @@ def _added_up(sums: np.ndarray, sweep: Sweep) -> np.ndarray:
         sums = sums.astype(np.int16)
         sweep.add_up(sums.reshape(-1))
     return sums.astype(np.int64)
+
+
+def _added_up_wide(numbers: np.ndarray, sweep: Sweep) -> np.ndarray:
+    """Int64, as digits in base 128."""
+    places = 7 * np.arange(10, dtype=np.uint64)
+    digits = _added_up(numbers.astype(np.uint64)[..., None] >> places & 127, sweep)
+    return (digits.astype(np.uint64) << places).sum(-1).astype(np.int64)
+
+
+def _die_of(random: np.ndarray) -> np.ndarray:
+    return (16 + (random >> 16) / 2**16).astype(np.float32)
 
 
 class Bits:
@@ -61,6 +72,38 @@ class Bits:
             rounds += is_new
         return fitted
 
+    def term_votes(self, terms: Nodes) -> np.ndarray:
+        votes = np.zeros((terms.wires.shape[1], self.rows), np.int32)
+        for round_, own in np.ndindex(terms.wires.shape[:2]):
+            votes[own] += terms.tables[round_, own][self._cells(terms.wires[round_, own])]
+        return votes
+
+    def boost(self, terms: Nodes, sweep: Sweep, boost: Boost) -> Nodes:
+        fitted, scores, weights = terms.padded(0), boost.scores.astype(np.int64), boost.weights.astype(np.int64)
+        prices, sizes = np.full(self.features, sweep.opening), {}
+        for round_, own in np.ndindex(terms.wires.shape[:2]):
+            wires, values = fitted.wires[round_, own], fitted.tables[round_, own]
+            means, slopes = scores[own], 1
+            if boost.curve is not None:
+                means, slopes = boost.curve[means.clip(-boost.reach, boost.reach) + boost.reach].T
+            errors, seed = boost.targets[own] - means, _scramble(sweep.seed + _scramble(round_ + 1))
+            size = int(_added_up_wide(np.abs(weights * errors).sum(keepdims=True), sweep)[0])
+            # The native code knows the size of the gains only as it was one term earlier.
+            scale, sizes[own] = np.float32(boost.entries / (sizes.get(own, size) + 1)), size
+            if boost.searches:
+                gains = (errors.astype(np.float32) * weights.astype(np.float32) * scale).clip(-MOST_UNITS, MOST_UNITS)
+                die = _die_of(
+                    _scramble(np.arange(self.rows, dtype=np.uint64) + sweep.first_row + _scramble(seed + own))
+                )
+                self._fit(wires, (gains + die).astype(np.int64) - 16, sweep, prices, _scramble(seed - own - 1), True)
+            cells, sums = self._cells(wires), np.zeros((len(values), 2), np.int64)
+            np.add.at(sums, cells, np.column_stack([weights * errors, weights * slopes]))
+            gain, curvature = _added_up_wide(sums, sweep).T
+            steps = gain.astype(float) * boost.rate / 256 / (curvature + boost.ridge)
+            values[:] = steps.clip(-boost.most_value, boost.most_value).round()
+            scores[own] += values[cells]
+        return fitted
+
     def _units(self, scores: np.ndarray, sweep: Sweep, seed: int) -> list[np.ndarray]:
         """For each class, the target less the softmax, rounded to units at random."""
         below = np.maximum(scores - scores.max(1, keepdims=True), -((60 << 23) // sweep.slope))
@@ -70,16 +113,14 @@ class Bits:
         stride = _scramble(np.arange(self.rows, dtype=np.uint64) + sweep.first_row + seed)
         units = []
         for own, power in enumerate(powers):
-            die = (16 + ((_scramble(stride) + own * stride & 0xFFFFFFFF) >> 16) / 2**16).astype(np.float32)
+            die = _die_of(_scramble(stride) + own * stride & 0xFFFFFFFF)
             units.append((whole * (sweep.labels == own) - power * share + die).astype(np.int64) - 16)
         return units
 
     def _thinned(self, units: np.ndarray, sweep: Sweep, seed: int) -> tuple[np.ndarray, int]:
         """The rows that count, and their units over all processes."""
-        rows, places = np.flatnonzero(units), 7 * np.arange(4)
-        while (
-            total := int((_added_up(np.abs(units[rows]).sum() >> places & 127, sweep) << places).sum())
-        ) > sweep.most_entries:
+        rows = np.flatnonzero(units)
+        while (total := int(_added_up_wide(np.abs(units[rows]).sum(keepdims=True), sweep)[0])) > sweep.most_entries:
             bar = (sweep.most_entries * 15 // 16 << 32) // total
             rows, seed = rows[_scramble(rows.astype(np.uint64) + sweep.first_row + seed) < bar], _scramble(seed + 1)
         return rows, total

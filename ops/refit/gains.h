@@ -18,6 +18,9 @@ struct Active {
   int units() const { return int(packed & 31) - 16; }
 };
 
+// From 16 to below 17.
+LGN_INLINE Floats die_of(Words random) { return Floats(random >> 16 << 3 | (131u << 23)); }
+
 // Scores are [blocks][32 bit positions][classes][16 words].
 LGN_INLINE int32_t* scores_at(int32_t* scores, int64_t classes, int64_t block, int bit, int part) {
   return scores + (block * 32 + bit) * classes * 16 + part * kLanes;
@@ -84,8 +87,7 @@ inline void gains_of_block(const Bits& bits, const Nodes& nodes, const Sweep& sw
       Words dice = scramble(stride);
       for (int64_t own = 0; own < classes; ++own, dice += stride) {
         const Floats gain = (labels == int32_t(own) ? whole : Floats{}) - Floats(powers[own]) * share;
-        const Floats die = Floats(dice >> 16 << 3 | (131u << 23));  // from 16 to below 17
-        const Ints raised = __builtin_convertvector(gain + die, Ints);
+        const Ints raised = __builtin_convertvector(gain + die_of(dice), Ints);
         ends[own] = append_where(ends[own], tags | Words(raised), raised - 16);
       }
     }

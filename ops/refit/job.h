@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <vector>
 
 #include "../pool.h"
 #include "vectors.h"
@@ -39,6 +40,16 @@ struct Sweep {
   const int32_t* order;   // the rounds to fit. One that is new must be the next after the last
   void (*add_up)(int16_t* sums, int64_t count);  // across processes, or null
   int64_t count, features, seed, searches, tiles_searched, shrink, opening, share, slope, most_entries, first_row;
+
+  // As digits in base 128, so that many processes can add theirs.
+  void add_up_wide(int64_t* numbers, int64_t size) const {
+    if (!add_up) return;
+    std::vector<int16_t> digits(10 * size);
+    for (int64_t at = 0; at < 10 * size; ++at) digits[at] = uint64_t(numbers[at / 10]) >> at % 10 * 7 & 127;
+    add_up(digits.data(), digits.size());
+    std::fill_n(numbers, size, 0);
+    for (int64_t at = 0; at < 10 * size; ++at) numbers[at / 10] += uint64_t(digits[at]) << at % 10 * 7;
+  }
 };
 
 // Within a block, the rows that share a bit position of its 32-bit words lie together, so that a shift selects them.

@@ -3,13 +3,13 @@
 // A round refits one node of each class. Threads first share the rows, to find the gains, and then the nodes. All that
 // decides anything is an integer, so the result is the same on any number of threads and at any vector width.
 #include "pack.h"
-#include "wires.h"
+#include "terms.h"
 
 #define LGN_EXPORT extern "C" __attribute__((visibility("default")))
 
 namespace {
 
-constexpr int64_t kSlicesPerThread = 4;
+constexpr int64_t kSlicesPerThread = 4, kFewestBlocksOfTerms = 4;
 
 struct alignas(64) Worker {
   NodeFitter fitter;
@@ -99,6 +99,74 @@ void run_sweep(const Bits& bits, Nodes nodes, const Sweep& sweep, int64_t thread
   }
 }
 
+// Without `boost.searches`, the terms keep their wires.
+void run_boost(const Bits& bits, const Terms& terms, const Sweep& sweep, const Boost& boost, int64_t threads) {
+  const int64_t outputs = terms.outputs, inputs = terms.inputs, cells = 1 << inputs;
+  const int64_t slices = std::clamp<int64_t>(bits.blocks / kFewestBlocksOfTerms, 1, (threads + outputs - 1) / outputs);
+  std::vector<uint8_t> cell_of(outputs * bits.rows());
+  std::vector<TermRows> parts;
+  for (int64_t own = 0; own < outputs; ++own) {
+    for (int64_t slice = 0; slice < slices; ++slice)
+      parts.emplace_back(bits, boost, own, bits.blocks * slice / slices * kLineBits,
+                         bits.blocks * (slice + 1) / slices * kLineBits, &cell_of[own * bits.rows()]);
+  }
+  std::vector<Worker> workers(threads);
+  std::vector<TermRows::Sums> totals(outputs);
+  const auto add_up_cells = [&](const int32_t* wires, int count) {
+    for_each(parts.size(), threads,
+             [&](int64_t at, int64_t) { parts[at].add_up_cells(bits, wires + at / slices * inputs, count); });
+    constexpr int64_t kNumbers = sizeof(TermRows::Sums) / sizeof(int64_t);
+    std::vector<int64_t> numbers(outputs * kNumbers);
+    for (size_t at = 0; at < parts.size(); ++at) {
+      for (int64_t i = 0; i < kNumbers; ++i)
+        numbers[at / slices * kNumbers + i] += load<int64_t>(reinterpret_cast<char*>(&parts[at].sums) + 8 * i);
+    }
+    sweep.add_up_wide(numbers.data(), numbers.size());
+    memcpy(totals.data(), numbers.data(), outputs * sizeof(TermRows::Sums));
+  };
+  const Prices prices(bits, sweep);
+  add_up_cells(terms.wires, 0);
+  for (int64_t round = 0; round <= terms.rounds; ++round) {
+    const uint32_t seed = scramble(uint32_t(sweep.seed) + scramble(uint32_t(round + 1)));
+    const bool searches = boost.searches && round < terms.rounds;
+    int32_t *const wires = terms.wires + round * outputs * inputs, *values = terms.values + round * outputs * cells;
+    for_each(parts.size(), threads, [&](int64_t at, int64_t) {
+      const int64_t own = at / slices;
+      if (round) parts[at].add(values + (own - outputs) * cells);
+      const float scale = double(boost.entries) / double(totals[own].size + 1);
+      if (searches) parts[at].draw(scale, scramble(seed + uint32_t(own)) + uint32_t(sweep.first_row));
+    });
+    if (round == terms.rounds) break;
+    for_each(searches ? outputs : 0, sweep.add_up ? 1 : threads, [&](int64_t own, int64_t number) {
+      NodeFitter& fitter = workers[number].fitter;
+      fitter.active.clear();
+      for (const TermRows* part = &parts[own * slices]; part != &parts[own * slices] + slices; ++part) {
+        const Active* const rows = reinterpret_cast<const Active*>(part->active.data());
+        fitter.active.insert(fitter.active.end(), rows, rows + part->active_count);
+      }
+      uint64_t unused;
+      fitter.fit(bits, sweep, prices.data(), scramble(seed - uint32_t(own + 1)), true, inputs, wires + own * inputs,
+                 &unused);
+    });
+    add_up_cells(wires, inputs);
+    for (int64_t at = 0; at < outputs * cells; ++at)
+      values[at] = newton_step(totals[at / cells].cells[at % cells], boost);
+  }
+}
+
+void add_terms(const Bits& bits, const Terms& terms, int32_t* scores, int64_t threads) {
+  constexpr int64_t kRows = 8 * kLineBits;
+  std::vector<uint8_t> cells(bits.rows());
+  for_each((bits.rows() + kRows - 1) / kRows, threads, [&](int64_t slice, int64_t) {
+    const int64_t first = slice * kRows, end = std::min(first + kRows, bits.rows());
+    for (int64_t term = 0; term < terms.rounds * terms.outputs; ++term) {
+      find_cells(bits, terms.wires + term * terms.inputs, terms.inputs, first, end, cells.data());
+      add_values(terms.values + (term << terms.inputs), &cells[first], end - first,
+                 scores + term % terms.outputs * bits.rows() + first);
+    }
+  });
+}
+
 }  // namespace
 
 // Each returns 1 if there is no memory.
@@ -110,13 +178,24 @@ void run_sweep(const Bits& bits, Nodes nodes, const Sweep& sweep, int64_t thread
   }
 
 LGN_EXPORT int lgn_pack(const Bits* bits, const uint8_t* rows, int64_t count, int64_t columns, const Test* tests,
-                        int64_t features,
-                        int64_t threads){LGN_GUARDED(pack(*bits, rows, count, columns, tests, features, threads))}
+                        int64_t features, int64_t threads) {
+  LGN_GUARDED(pack(*bits, rows, count, columns, tests, features, threads));
+}
 
-LGN_EXPORT int lgn_score(const Bits* bits, const Nodes* nodes, int32_t* scores, int64_t threads){
-    LGN_GUARDED(for_each(bits -> blocks, threads,
-                         [&](int64_t block, int64_t) { score_block(*bits, *nodes, block, scores); }))}
+LGN_EXPORT int lgn_score(const Bits* bits, const Nodes* nodes, int32_t* scores, int64_t threads) {
+  LGN_GUARDED(
+      for_each(bits->blocks, threads, [&](int64_t block, int64_t) { score_block(*bits, *nodes, block, scores); }));
+}
+
+LGN_EXPORT int lgn_add_terms(const Bits* bits, const Terms* terms, int32_t* scores, int64_t threads) {
+  LGN_GUARDED(add_terms(*bits, *terms, scores, threads));
+}
+
+LGN_EXPORT int lgn_boost(const Bits* bits, const Terms* terms, const Sweep* sweep, const Boost* boost,
+                         int64_t threads) {
+  LGN_GUARDED(run_boost(*bits, *terms, *sweep, *boost, threads));
+}
 
 LGN_EXPORT int lgn_sweep(const Bits* bits, const Nodes* nodes, const Sweep* sweep, int64_t threads) {
-  LGN_GUARDED(run_sweep(*bits, *nodes, *sweep, threads))
+  LGN_GUARDED(run_sweep(*bits, *nodes, *sweep, threads));
 }

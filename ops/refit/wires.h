@@ -54,12 +54,7 @@ class NodeFitter {
       pad();
       int64_t units = 0;
       for (const Active one : active) units += abs(one.units());
-      if (sweep.add_up) {
-        int16_t digits[4];  // in base 128, so that many processes can add theirs
-        for (int i = 0; i < 4; ++i) digits[i] = units >> 7 * i & 127;
-        sweep.add_up(digits, 4);
-        units = digits[0] + (digits[1] << 7) + (digits[2] << 14) + (int64_t(digits[3]) << 21);
-      }
+      sweep.add_up_wide(&units, 1);
       if (units <= sweep.most_entries) return units;
       const uint32_t bar = (sweep.most_entries * 15 / 16 << 32) / units, offset = sweep.first_row + seed;
       active.resize(select(active.data(), [=](Words rows) { return scramble((rows >> kUnitBits) + offset) < bar; }));

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from lgn_lightning.refit import native, twin
-from lgn_lightning.refit.job import Nodes, Sweep
+from lgn_lightning.refit.job import Boost, Nodes, Sweep
 
 
 def problem(seed, rows, columns, features, classes):
@@ -56,3 +56,40 @@ def test_the_threads_change_nothing():
         torch.set_num_threads(before)
     assert len(set(results)) == 1
     assert native.Bits(values, tests, False).votes(nodes).tolist() == twin.Bits(values, tests).votes(nodes).tolist()
+
+
+def boosting(seed, rows, columns, features, outputs, has_curve):
+    values, tests, sweep = problem(seed, rows, columns, features, 2)
+    generator, chances = np.random.default_rng(seed), 1 / (1 + np.exp(-np.arange(-40, 41) / 8))
+    truth = values[:, -outputs:].T.astype(int) + values[:, 0]
+    curve = (np.column_stack([chances, chances * (1 - chances) / 8]) * 2**20).astype(int) if has_curve else None
+    scores, weights = generator.integers(-60, 60, truth.shape), generator.integers(0, 2000, rows)
+    targets = (truth > 250) * 2**20 if has_curve else 90 * truth
+    return values, tests, sweep, Boost(scores, targets, weights, curve, True, 900, 77, 300, 2000)
+
+
+@pytest.mark.parametrize("fan_in", [2, 5, 6])
+@pytest.mark.parametrize("has_curve", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (513, 8, 511, 3), (9000, 9, 1100, 1)], ids=str)
+def test_boosting_equals_its_twin_on_any_number_of_threads(fan_in, has_curve, shape):
+    values, tests, sweep, boost = boosting(fan_in, *shape, has_curve)
+    sweep, before, results = replace(sweep, share=99, tiles_searched=2, first_row=5), torch.get_num_threads(), []
+    try:
+        for backend, threads in [(twin, 1), (native, 1), (native, 3)]:
+            torch.set_num_threads(threads)
+            bits = backend.Bits(values, tests)
+            terms = bits.boost(Nodes.no_terms(shape[3], fan_in).padded(5), sweep, boost)
+            again = bits.boost(terms, sweep, replace(boost, searches=False, rate=200))
+            results.append([one.tolist() for one in (terms.wires, terms.tables, again.tables, bits.term_votes(again))])
+    finally:
+        torch.set_num_threads(before)
+    assert results[0] == results[1] == results[2] and np.array_equal(again.wires, terms.wires)
+
+
+def test_a_terms_cell_takes_its_share_of_the_weighted_mean():
+    values, tests = np.arange(8, dtype=np.uint8)[:, None], np.array([[0, 4, 255], [0, 2, 5]])
+    targets, weights = np.array([[10, 30, -8, -8, 0, 100, 7, 9]]), np.array([1, 3, 1, 1, 1, 0, 1, 1]) * 10**6
+    terms = Nodes(np.array([[[0, 1]]], np.int32), np.zeros((1, 1, 4), np.int32))
+    boost = Boost(0 * targets, targets, weights, None, False, 0, 256, 1)
+    fitted = native.Bits(values, tests).boost(terms, problem(0, 8, 1, 2, 2)[2], boost)
+    assert fitted.tables.tolist() == [[[25, 8, -8, 0]]]
