@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from .hub import load_circuit as load_circuit
     from .models import LogicClassifier as LogicClassifier
     from .models import LogicGateClassifier as LogicGateClassifier
+    from .models import LogicGateRegressor as LogicGateRegressor
+    from .models import LogicRegressor as LogicRegressor
     from .nn import GraphedStep as GraphedStep
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
@@ -30,7 +32,9 @@ _HOMES = {
     "LogicClassifier": "models",
     "LogicConv2d": "nn",
     "LogicGateClassifier": "models",
+    "LogicGateRegressor": "models",
     "LogicLayer": "nn",
+    "LogicRegressor": "models",
     "LookupLayer": "nn",
     "LogicSequential": "nn",
     "OrPool2d": "nn",

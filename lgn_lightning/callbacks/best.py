@@ -10,7 +10,7 @@ from ..common.checks import one_of
 
 Mode = Literal["min", "max"]
 
-_SCORES = ("accuracy", "balanced_accuracy", "f1")
+_SCORES = ("accuracy", "balanced_accuracy", "f1", "micro_f1", "r2", "mae", "rmse")
 _USUAL_NAMES = [f"val{mark}{name}" for name in ("accuracy", "acc", "loss") for mark in "/_"]
 _WORDS = {"min": "loss|err(or)?|mae|r?mse|nll", "max": "acc(uracy)?|f1|auc|auroc|precision|recall|r2"}
 

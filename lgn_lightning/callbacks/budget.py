@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
@@ -14,12 +13,12 @@ from ..common.checks import whole_number
 from ..data import LogicDataModule
 from ..data.batches import Batch, Split, TrainingBatches, Transform
 from ..export.c_input import input_type_for
-from ..nn import GroupSum, LookupLayer, WeightedSum, architecture
+from ..nn import LookupLayer, architecture
 from ..refit.budget import BudgetSearch
 from ..refit.families import families_for, smallest_family
 from .discretise import Improver
 from .outcome import our_data
-from .sweeps import MOST_JUDGING_ROWS, relative_weights, rows_and_judges, sweep_size
+from .sweeps import MOST_JUDGING_ROWS, objective_of, rows_and_judges, sweep_size
 
 _USES_OF_A_BATCH = 4
 
@@ -64,7 +63,7 @@ class Budget(Improver):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not (hasattr(pl_module, "refits") and (data := our_data(trainer))):
-            raise ValueError("a budget needs a LogicClassifier, and one of our DataModules")
+            raise ValueError("a budget needs one of our models, and one of our DataModules")
         super().on_fit_start(trainer, pl_module)
         # Found out now, not after the training.
         self._start(pl_module, data) if self.limits else self._type_for(pl_module)
@@ -75,16 +74,10 @@ class Budget(Improver):
     def _start(self, model: Any, data: LogicDataModule) -> tuple[BudgetSearch, tuple[Any, ...]]:
         """A search that holds the smallest model of all, and what a family needs to know."""
         (rows, judges), seed = rows_and_judges(data), torch.initial_seed() % 2**31
-        held_out, labels = (judges or rows).spread(MOST_JUDGING_ROWS)
-
-        weights = relative_weights(model.task.weights, data)
-        judged, task = (
-            (model.encoder.prepare(held_out).numpy(), labels.numpy()),
-            (model.encoder, model.task.target, weights),
-        )
-        search = BudgetSearch(
-            self.limits, self._type_for(model), _Drawer(rows, data.transform, seed), judged, weights, seed
-        )
+        held_out, *truth = (judges or rows).spread(MOST_JUDGING_ROWS)
+        judged, objective = (model.encoder.prepare(held_out), *truth), objective_of(model, data)
+        draw, task = _Drawer(rows, data.transform, seed), (model.encoder, objective)
+        search = BudgetSearch(self.limits, self._type_for(model), draw, judged, objective, model.task.score, seed)
         if not (smallest := search.sweep(smallest_family(*task), None, 1)[1]).fits:
             least = " ".join(
                 f"--max-{name} {max(getattr(smallest.costs, name), most)}" for name, most in self.limits.items()
@@ -110,10 +103,14 @@ class Budget(Improver):
             search.candidates.pop()
             own.deployment, best = replace(own.deployment, tau=None), as_trained if as_trained.fits else search.best
             circuit = search.swept_on(_Drawer(data.splits["train"], data.transform, torch.initial_seed()), best)
-        frontier = [
-            {**one.costs.figures(), "accuracy": one.accuracy, "is_kept": one is best} for one in search.frontier()
-        ]
-        report = {"limits": self.limits, "candidates": len(search.candidates), "is_as_trained": best is as_trained}
+        name = trained.task.main_score
+        frontier = [{**one.costs.figures(), name: one.score, "is_kept": one is best} for one in search.frontier()]
+        report = {
+            "limits": self.limits,
+            "score": name,
+            "candidates": len(search.candidates),
+            "is_as_trained": best is as_trained,
+        }
         return trained if best is as_trained else _holding(circuit, trained), {**report, "frontier": frontier}
 
 
@@ -122,9 +119,7 @@ def _holding(circuit: Circuit, trained: Any) -> Any:
     (stage,), head, model = circuit.stages, circuit.head, trained.snapshot()
     layer = LookupLayer(stage.inputs, stage.outputs, stage.fan_in)
     layer.from_stages([stage])
-    plain = len(head.target), float(head.tau[0])
-    is_plain = np.all(head.weights == 1) and not head.bias.any()
-    top = GroupSum(*plain) if is_plain else WeightedSum(*plain, head.weights.tolist(), head.bias.tolist())
+    top = model.network[-1].with_head(head)
     model.adopt(architecture.assemble([model.encoder, layer, top]), model.classes)
     model.to(trained.device).eval().to_circuit().take_findings_of(circuit)
     return model

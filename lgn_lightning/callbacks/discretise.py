@@ -8,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from ..circuit import Circuit
+from ..common.arrays import to_numpy
 from ..common.text import listing
 from ..data import LogicDataModule
 from ..hub import SavedModel, save_model
@@ -21,6 +23,7 @@ from . import outcome
 from .best import BestWeights, Mode, copy_of_weights
 from .machine import describe_machine
 from .outcome import SelfScoring
+from .sweeps import choose_thresholds
 
 
 class Improver(Callback, ABC):
@@ -43,8 +46,9 @@ class Discretise(Callback):
 
     Args:
         folder: Where the model goes. With None, it is only kept in memory.
-        monitor: The logged score that picks the weights. A tie goes to the later step. By default val/accuracy, or
-            with class weights val/balanced_accuracy; for your own module, val_accuracy, val_acc or val_loss also do.
+        monitor: The logged score that picks the weights. A tie goes to the later step. By default the task's main
+            one, such as val/accuracy, or with class weights val/balanced_accuracy. For your own module, val_accuracy,
+            val_acc or val_loss also do.
         verify: Compile the exported C, if there is a compiler, and compare it with the circuit on the test data.
         mode: Whether the "max" or the "min" is best, where the score's name does not say.
         network: For your own module, the attribute to trace. By default its `forward`, or without one, its only child
@@ -142,7 +146,9 @@ class Discretise(Callback):
         if self.folder:
             try:
                 if self.verify:
-                    self.report |= outcome.c_check(saved.circuit, batches.get("test") or batches.get("validation", ()))
+                    self.report |= outcome.c_check(
+                        saved.circuit, batches.get("test") or batches.get("validation", ()), data
+                    )
             finally:
                 # Not even a fault of ours may cost the trained model.
                 self.earlier = save_model(saved, self.folder, keep_earlier=True)
@@ -160,6 +166,11 @@ class Discretise(Callback):
         if self._best.kept:
             model.load_state_dict(self._best.kept["weights"])
         thaw(model)
+        if "validation" in batches and model.task.kind == "labels" and not model.refits:
+            parts = [torch.cat(part) for part in zip(*batches["validation"], strict=True)]
+            circuit = model.to_circuit()
+            votes = to_numpy(circuit.run(model.encoder.prepare(parts[0]))[0])
+            choose_thresholds(model.network, circuit.head.scores(votes), parts)
         improved = {}
         for step in trainer.callbacks:
             if isinstance(step, Improver):

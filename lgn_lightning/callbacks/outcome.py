@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from ..circuit import Circuit
 from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
+from ..circuit.encodings import SensorEncoding
 from ..common.arrays import to_numpy
 from ..data import LogicDataModule
 from ..explain import effects
@@ -27,7 +28,7 @@ from ..nn.lowering import lower, needs_example
 from ..nn.nested import leaves
 from .best import copy_of_weights
 
-_MOST_VERIFIED_ROWS, _MOST_CALIBRATING_ROWS = 20_000, 10_000
+_MOST_VERIFIED_ROWS, _MOST_CALIBRATING_ROWS, _RANDOM_WINDOWS = 20_000, 10_000, 64
 
 
 class SelfScoring(ABC):
@@ -126,10 +127,12 @@ def traced_model(module: LightningModule, network: nn.Module, example: Any, data
 
 
 def labelled_rows(circuit: Circuit, batches: Iterable[Any], most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Prepared rows with their class indices, from the first batches."""
-    parts = [(circuit.encoding.random_rows(0), np.zeros(0, np.int64))]
-    for x, labels in batches:
-        parts.append((to_numpy(batch_rows(circuit.encoding, x)), to_numpy(labels)))
+    """Prepared rows with their labels, from the first batches."""
+    target = circuit.head.target
+    shape = (-1,) if target.kind == "classes" else (-1, len(target))
+    parts = [(circuit.encoding.random_rows(0), np.zeros((0, *shape[1:]), np.int64))]
+    for x, labels, *_ in batches:
+        parts.append((to_numpy(batch_rows(circuit.encoding, x)), to_numpy(labels).reshape(shape)))
         if sum(len(rows) for rows, _ in parts) >= most:
             break
     rows, labels = map(np.concatenate, zip(*parts, strict=True))
@@ -148,7 +151,7 @@ def measured_effects(circuit: Circuit, batches: dict[str, Any], data: LogicDataM
 
 def calibrate(circuit: Circuit, batches: dict[str, Any], data: LogicDataModule | None) -> None:
     """Fits its probabilities to the validation rows, if there are enough."""
-    if "validation" not in batches or circuit.deployment.tau:
+    if "validation" not in batches or circuit.deployment.tau or circuit.head.target.kind != "classes":
         return
     own = [data.splits["validation"].spread(_MOST_CALIBRATING_ROWS)] if data else batches["validation"]
     rows, labels = labelled_rows(circuit, own, _MOST_CALIBRATING_ROWS)
@@ -156,10 +159,12 @@ def calibrate(circuit: Circuit, batches: dict[str, Any], data: LogicDataModule |
         circuit.deployment = replace(circuit.deployment, tau=calibrated_tau(circuit.run(rows)[0], labels))
 
 
-def c_check(circuit: Circuit, batches: Iterable[Any]) -> dict[str, Any]:
+def c_check(circuit: Circuit, batches: Iterable[Any], data: LogicDataModule | None) -> dict[str, Any]:
     """For the report: on how many rows the compiled C gave the circuit's votes, or why it was not compiled."""
-    rows = labelled_rows(circuit, batches, _MOST_VERIFIED_ROWS)[0]
-    rows = rows if len(rows) else circuit.encoding.random_rows(1000)
+    if isinstance(encoding := circuit.encoding, SensorEncoding):
+        rows = np.concatenate([encoding.random_windows(_RANDOM_WINDOWS), *getattr(data, "sample_windows", [])])
+    elif not len(rows := labelled_rows(circuit, batches, _MOST_VERIFIED_ROWS)[0]):
+        rows = encoding.random_rows(1000)
     try:
         CompiledC(circuit).verify(rows)
     except CompilerError as error:

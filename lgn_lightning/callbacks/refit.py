@@ -10,6 +10,7 @@ from ..common.checks import positive_number, whole_number
 from ..data import LogicDataModule
 from ..data.batches import TrainingBatches
 from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, architecture
+from ..nn.scaling import scaled_head
 from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
 from .discretise import Improver
 from .outcome import our_data
@@ -17,7 +18,7 @@ from .sweeps import Sweeps, check_sizes
 
 
 class Refit(Improver):
-    """Has `Discretise` refit the top of a `LogicClassifier`'s best weights, and keep that if it validates better.
+    """Has `Discretise` refit the top of one of our models' best weights, and keep that if it validates better.
 
     Args:
         layers: How many layers to replace. By default the dense ones above a convolution, or else the last.
@@ -31,41 +32,43 @@ class Refit(Improver):
         nodes: int | None = None,
         fan_in: int = 6,
         searches: int = 1,
-        tau: float = DEFAULT_TAU,
+        tau: float | None = None,
         sweeps: int = DEFAULT_SWEEPS,
     ) -> None:
         check_sizes(nodes, fan_in, searches)
         self.layers = layers if layers is None else whole_number("layers", layers)
         self.nodes, self.fan_in, self.searches = nodes, fan_in, searches
-        self.tau, self.sweeps = positive_number("tau", tau), whole_number("sweeps", sweeps)
+        self.tau, self.sweeps = tau if tau is None else positive_number("tau", tau), whole_number("sweeps", sweeps)
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = our_data(trainer)
         if not (hasattr(pl_module, "refits") and data and "validation" in data.splits):
-            raise ValueError("Refit needs a LogicClassifier, and one of our DataModules with validation rows")
+            raise ValueError("Refit needs one of our models, and one of our DataModules with validation rows")
         super().on_fit_start(trainer, pl_module)
-        self._with_new_top(pl_module.network)
+        self._with_new_top(pl_module.network, data)
 
-    def _with_new_top(self, network: Any) -> LogicSequential:
+    def _with_new_top(self, network: Any, data: LogicDataModule) -> LogicSequential:
         encoder, *layers, head = architecture.flatten(network)
         dense = len(list(takewhile(lambda layer: isinstance(layer, LogicLayer), reversed(layers))))
         replaced = whole_number("Refit's layers", self.layers or (dense if dense < len(layers) else 1), 0, len(layers))
         top = {"type": LookupLayer.__name__, "out_features": head.classes, "fan_in": self.fan_in}
-        return architecture.assemble(
-            [encoder, *layers[: len(layers) - replaced], top, GroupSum(head.classes, self.tau)]
-        )
+        if head.kind == "classes":
+            head = GroupSum(head.classes, self.tau or DEFAULT_TAU)
+        else:
+            head = scaled_head(head.kind, head.classes, data.training_labels().numpy(), self.tau, 0)
+        return architecture.assemble([encoder, *layers[: len(layers) - replaced], top, head])
 
     def better_of(self, trained: Any, data: LogicDataModule) -> tuple[Any, dict[str, Any]]:
         """The trained model or its refitted copy, and for the report, how each validated."""
         refitted = trained.snapshot()
-        refitted.adopt(self._with_new_top(refitted.network), trained.classes)
-        refitted.to(trained.device)
-        sweeps = Sweeps(refitted.network, data, self.nodes, trained.task.weights, searches=self.searches)
+        refitted.adopt(self._with_new_top(refitted.network, data), trained.classes)
+        refitted.to(trained.device).task.weights = trained.task.weights
+        sweeps = Sweeps(refitted, data, self.nodes, searches=self.searches)
         batches = TrainingBatches(sweeps.rows, sweeps.size, torch.initial_seed(), data.transform, most_per_chunk=1)
         for number in range(self.sweeps):
             if not sweeps.is_over:
                 sweeps.step(next(iter(batches)), batches.seed, number)
         sweeps.finish()
-        name = trained.monitor or "accuracy"
+        name = trained.choosing_score
         before, after = (one.eval().score_batches(data.batches("validation"))[name] for one in (trained, refitted))
         return refitted if after > before else trained, {"score": name, "before": before, "after": after}

@@ -157,8 +157,16 @@ class Circuit:
         return like(self._run(self._bit_input, rows)[0], rows)
 
     def predict(self, raw: Any) -> np.ndarray:
-        """The class labels of raw input: images, a data frame or bits, as the encoding has it."""
-        return self.head.decide(*map(to_numpy, self._run(self.encoding, self.encoding.prepare(raw))))
+        """For raw input, such as images or a data frame: class labels [N], bools [N, labels], or numbers.
+
+        Numbers are [N] for one target, and else [N, targets].
+        """
+        return self.answers(*self._run(self.encoding, self.encoding.prepare(raw)))
+
+    def answers(self, votes: Array, winners: Array) -> np.ndarray:
+        """What `predict` gives, from the results of `run`."""
+        decided, target = self.head.decide(to_numpy(votes), to_numpy(winners)), self.head.target
+        return decided[:, 0] if target.kind == "numbers" and len(target) == 1 else decided
 
     def predict_votes(self, raw: Any) -> Array:
         """Int32 [N, sums] for raw input."""

@@ -1,8 +1,11 @@
-"""Probabilities that a chip can trust and compute: a temperature fitted to held-out rows, and an integer softmax."""
+"""What held-out rows say of a model's probabilities: their temperature and thresholds. Also an integer softmax."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+
+from .head import Head, sigmoid
 
 CERTAIN = 2**15
 """A probability of 1."""
@@ -11,6 +14,7 @@ CUBIC = (22_660, 7_570, 1_294)
 """In 15 fractional bits, 2 ** -f is 1 - f (a - f (b - f c)) for f from 0 to 1."""
 _FRACTION_BITS, _MOST_HALVINGS = 24, 16
 _MOST_SCORES, _STEPS = 2**21, 24
+_TRUSTED_POSITIVES, _THRESHOLD_LOGITS = 50, np.linspace(-6, 3, 73)
 
 
 def calibrated_tau(votes: np.ndarray, labels: np.ndarray) -> float:
@@ -26,6 +30,25 @@ def calibrated_tau(votes: np.ndarray, labels: np.ndarray) -> float:
         is_too_sure = ((powers * below).sum(1) / powers.sum(1)).mean() > wanted
         low, high = (middle, high) if is_too_sure else (low, middle)
     return float(f"{math.exp(middle):.4g}")
+
+
+def with_best_thresholds(head: Head, scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Head:
+    """A head of labels with the same scores, whose votes pass 0 where each label's F1 on these rows is best.
+
+    Few positives would pick a lucky threshold, so they are blended with what the probabilities expect.
+    """
+    trust = truth.sum(0) / (truth.sum(0) + _TRUSTED_POSITIVES)
+    blended = (trust * truth + (1 - trust) * sigmoid(scores)) * weights[:, None]
+    best = []
+    for own, expected in zip(scores.T, blended.T, strict=True):
+        passed = np.searchsorted(_THRESHOLD_LOGITS, own)
+        hits, rows = (
+            np.bincount(passed, one, len(_THRESHOLD_LOGITS) + 1)[::-1].cumsum()[-2::-1] for one in (expected, weights)
+        )
+        f1 = hits / (rows + expected.sum() + 1e-30)
+        best.append(np.median(_THRESHOLD_LOGITS[f1 == f1.max()]))
+    moved = np.round((np.array(best) - head.offset) * head.tau).astype(np.int64)
+    return replace(head, bias=head.bias - moved, offset=head.offset + moved / head.tau)
 
 
 def halvings_per_vote(tau: float) -> tuple[int, int]:

@@ -13,6 +13,8 @@ from ..common.checks import one_of, whole_number
 Label = str | int | float | bool
 Kind = Literal["classes", "labels", "numbers"]
 
+TASKS: dict[str, Kind] = {"classification": "classes", "regression": "numbers", "multilabel": "labels"}
+
 MOST_OUTPUTS, MOST_WEIGHT, MOST_VOTES = 2**20, 2**15 - 1, 2**30
 
 
@@ -45,6 +47,10 @@ class Target:
     def array(self) -> np.ndarray:
         kinds = set(map(type, self.names))
         return np.array(self.names, None if kinds in ({int}, {float}, {bool}) else object)
+
+
+def sigmoid(scores: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(scores / 2)
 
 
 def check_groups(width: int, classes: int) -> None:
@@ -124,7 +130,7 @@ class Head:
             raise ValueError("this model predicts numbers, which have no probabilities")
         scores = self.scores(votes)
         if self.target.kind == "labels":
-            return 0.5 + 0.5 * np.tanh(scores / 2)
+            return sigmoid(scores)
         powers = np.exp(scores - scores.max(1, keepdims=True))
         return powers / powers.sum(1, keepdims=True)
 

@@ -4,12 +4,15 @@ Tables on the same wires make one term, so a processor looks them all up at once
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from . import truth
-from .head import Head, Target
+from .head import MOST_WEIGHT, Head, Target
 from .stage import Stage
+
+_HIGHEST_DIGIT = MOST_WEIGHT.bit_length() - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +52,22 @@ class Terms:
         sums[term, cells], added[term, cells] = keys[rows, -1], merged[rows, cells]
         return cls(keys[rows[firsts], :-1], sums, added, head.bias.astype(np.int64))
 
-    def to_tables(self, inputs: int, target: Target, tau: float) -> tuple[Stage, Head]:
+    def to_tables(self, inputs: int, target: Target, tau: Any, offset: Any = 0.0) -> tuple[Stage, Head]:
         """A table for each term, sum and binary digit, in equal groups. The top digit of a value is its sign."""
-        digits, count = max(int(np.maximum(self.values, ~self.values).max(initial=0)).bit_length() + 1, 1), len(target)
-        worth = np.append(2 ** np.arange(digits - 1), -(2 ** (digits - 1)))
-        ones = (self.values[:, None] >> np.arange(digits)[:, None] & 1).astype(bool)
-        entries = ones & (self.sums[:, None] == np.arange(count)[:, None, None, None])
-        owners, term, digit = np.nonzero(entries.any(3))
+        count, (term, cell) = len(target), np.nonzero(self.values)
+        pairs, which = np.unique(self.sums[term, cell].astype(np.int64) * len(self) + term, return_inverse=True)
+        values = np.zeros((len(pairs), self.values.shape[1]), np.int32)
+        values[which, cell] = self.values[term, cell]
+        signs = np.frexp(np.maximum(values, ~values).max(1))[1]
+        part, digit = np.nonzero(np.arange(signs.max(initial=0) + 1) <= signs[:, None])
+        entries = truth.pack((values[part, ::-1] >> digit[:, None].astype(np.int32) & 1).astype(bool))
+        # A digit that is worth more than the largest weight takes several tables.
+        kept = np.arange(len(part)).repeat((entries != 0) << (digit - _HIGHEST_DIGIT).clip(0))
+        worth = np.where(digit == signs[part], -1, 1) << digit.clip(max=_HIGHEST_DIGIT)
+        owners, term = np.divmod(pairs[part[kept]], max(len(self), 1))
         size = int(np.bincount(owners).max(initial=1))
         places = owners * size + np.arange(len(owners)) - np.searchsorted(owners, owners)
         tables, weights = np.zeros(count * size, np.uint64), np.zeros(count * size, np.int16)
         wires = np.zeros((count * size, self.wires.shape[1]), np.int32)
-        tables[places] = truth.pack(entries[owners, term, digit, ::-1])
-        wires[places], weights[places] = self.wires[term], worth[digit]
-        return Stage(inputs, tables, wires.T), Head(target, np.full(count, size), weights, self.bias, tau)
+        tables[places], wires[places], weights[places] = entries[kept], self.wires[term], worth[kept]
+        return Stage(inputs, tables, wires.T), Head(target, np.full(count, size), weights, self.bias, tau, offset)

@@ -54,10 +54,13 @@ def _parser() -> argparse.ArgumentParser:
         verb(name, text)
     verb("recipes", "list the recipes, or show one").add_argument("name", nargs="?")
 
-    predict = verb("predict", "write one CSV row per input to standard output")
+    predict = verb("predict", "write one CSV row per input or window to standard output")
     predict.add_argument("model", help=_MODEL)
     predict.add_argument(
-        "files", nargs="+", metavar="file", help="a table, - for one on standard input, a .npy array, or images"
+        "files",
+        nargs="+",
+        metavar="file",
+        help="a table, - for one on standard input, a .npy array, images, or recordings",
     )
     predict.add_argument("--votes", action="store_true", help="add each class's votes")
     predict.add_argument("--probabilities", action="store_true", help="add each class's probability")

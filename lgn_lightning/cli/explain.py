@@ -11,7 +11,7 @@ import numpy as np
 
 from ..circuit import Circuit, gates
 from ..common.ownership import PICTURE_METADATA, sealed, write_own_files
-from ..common.text import printable
+from ..common.text import in_words, printable
 from ..explain import Decision, Explanation, effects, rules
 from ..hub import load_circuit
 
@@ -55,7 +55,8 @@ def _read(circuit: Circuit, file: str, row: int, table_format: dict[str, Any]) -
 
 
 def _dependence(explanation: Explanation) -> Iterator[str]:
-    yield f"What each class depends on most, in {explanation.unit}"
+    noun = {"classes": "class", "labels": "label", "numbers": "number"}[explanation.circuit.head.target.kind]
+    yield f"What each {noun} depends on most, in {explanation.unit}"
     for label, features in explanation.top_features(6).items():
         yield f"  {printable(label)}: " + (
             ", ".join(f"{printable(name)} ({value:.1f})" for name, value in features) or "nothing"
@@ -75,7 +76,12 @@ def _overview(explanation: Explanation) -> Iterator[str]:
 
 
 def _decision(decision: Decision) -> Iterator[str]:
-    yield f"Prediction: {printable(decision.prediction)}"
+    yield f"Prediction: {printable(in_words(decision.prediction))}"
+    if isinstance(decision.prediction, dict):
+        yield "\nThe single changes that move it most" if decision.flips else "\nNo single change moves it."
+        for flip in decision.flips:
+            yield printable(f"  {flip.feature}: {flip.before} → {flip.after} gives {in_words(flip.prediction)}")
+        return
     yield "Votes: " + ", ".join(f"{printable(label)}: {count}" for label, count in decision.votes.items())
     yield (
         "\nThe single changes that cost it most of its lead"
@@ -83,7 +89,11 @@ def _decision(decision: Decision) -> Iterator[str]:
         else "\nNo single change shortens its lead."
     )
     for flip in decision.flips:
-        outcome = "" if flip.prediction == decision.prediction else f", and the prediction becomes {flip.prediction}"
+        outcome = (
+            ""
+            if flip.prediction == decision.prediction
+            else f", and the prediction becomes {in_words(flip.prediction)}"
+        )
         yield printable(f"  {flip.feature}: {flip.before} → {flip.after} costs {-flip.lead_change}{outcome}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ..models.classifier import default_method
+from ..models.network import default_method
 from .recipe_book import merge, read_recipe
 
 BUDGET_SETTINGS = ("max_flash", "max_instructions", "max_luts", "input_type")

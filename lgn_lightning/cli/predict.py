@@ -61,7 +61,10 @@ def run(
         if circuit.head.target.kind == "classes":
             columns["prediction"] = labels.take(winners)
         else:
-            columns |= _by_sum("", circuit, circuit.head.decide(counts, winners))
+            decided = circuit.head.decide(counts, winners)
+            answers = _by_sum("", circuit, decided.astype(np.uint8) if decided.dtype == bool else decided)
+            answers = answers if len(answers) > 1 else {"prediction": answers.popitem()[1]}
+            columns = {f"input_{name}" if name in answers else name: cells for name, cells in columns.items()} | answers
         columns |= _by_sum("votes_", circuit, counts) if votes else {}
         columns |= _by_sum("probability_", circuit, circuit.probabilities(counts).round(6)) if probabilities else {}
         lines = [",".join(map(csv_cell, columns))] * (number == 0)

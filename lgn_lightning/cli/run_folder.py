@@ -12,9 +12,11 @@ from ..callbacks import Discretise
 from ..common import atomic
 from ..common.ownership import PICTURE_METADATA
 from ..hub.format import METRICS, as_json
+from ..hub.scores import NAMES
 
 CHECKPOINT, CONFIG, MODEL, _UNFINISHED = "last.ckpt", "config.yaml", "model", "unfinished"
-FRONTIER = "budget.png"
+FRONTIER, PREDICTIONS = "budget.png", "predictions.png"
+_MOST_PLOTTED_ROWS = 5000
 
 
 def working_folder(out: Path, resumed: Path | None) -> Path:
@@ -46,13 +48,15 @@ class RunFolder(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.is_global_zero:
             return
+        model = self.exporter.model
         if self.exporter.circuit is None:
             _write(self.out / METRICS, as_json(self.exporter.report))
         if budget := self.exporter.report.get("budget"):
             from ..explain.frontier import plot_frontier
 
-            plot_frontier(budget).savefig(picture := io.BytesIO(), format="png", metadata=PICTURE_METADATA)
-            _write(self.out / FRONTIER, picture.getvalue())
+            _draw(self.out / FRONTIER, plot_frontier(budget, NAMES[model.task.kind][budget["score"]]))
+        if model.task.kind == "numbers":
+            self._plot_predictions(model, trainer.datamodule)  # type: ignore[attr-defined]
         if self.working != self.out:
             # The earlier run's files all get the number that its model got.
             number = self.exporter.earlier.name.rpartition("-")[2] if self.exporter.earlier else 1
@@ -64,11 +68,24 @@ class RunFolder(Callback):
             if not any(self.working.iterdir()):
                 self.working.rmdir()
 
+    def _plot_predictions(self, model: Any, data: Any) -> None:
+        """Beside the model's folder, which is published, since it shows the data."""
+        from ..explain.predictions import plot_predictions
+
+        split = next(name for name in ("test", "validation", "train") if name in data.splits)
+        rows, truth, *_ = data.splits[split].spread(_MOST_PLOTTED_ROWS)
+        _draw(self.out / PREDICTIONS, plot_predictions(model.classes, truth.numpy(), model.decide(rows).numpy(), split))
+
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._lock.close()
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: Any) -> None:
         self._lock.close()
+
+
+def _draw(path: Path, figure: Any) -> None:
+    figure.savefig(picture := io.BytesIO(), format="png", metadata=PICTURE_METADATA)
+    _write(path, picture.getvalue())
 
 
 def _write(path: Path, content: bytes) -> None:

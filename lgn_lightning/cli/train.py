@@ -17,17 +17,22 @@ from lightning.pytorch.loggers import CSVLogger
 from ..callbacks import Budget, Discretise, LogArtifact, LogGates, PushToHub, Resumable, StepProgress
 from ..circuit.deployment import INPUT_TYPES
 from ..common.checks import one_of
-from ..data import DigitsDataModule, ImageDataModule, LogicDataModule, TableDataModule
+from ..data import DigitsDataModule, ImageDataModule, LogicDataModule, SensorDataModule, TableDataModule
 from ..export.costs import MEANINGS
 from ..models.baseline import MLPBaseline
-from ..models.classifier import LogicClassifier
+from ..models.network import LogicNetwork
 from ..models.trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
 from . import run_folder, summary
 from .overlays import BUDGET_SETTINGS, expand_recipes, read_checkpoint
 from .wandb_logger import wandb_logger
 
-_DATA_TYPES: dict[str, Any] = {"images": ImageDataModule, "table": TableDataModule, "digits": DigitsDataModule}
-_MODEL_TYPES: dict[str, Any] = {"logic": LogicClassifier, "mlp": MLPBaseline}
+_DATA_TYPES: dict[str, Any] = {
+    "images": ImageDataModule,
+    "table": TableDataModule,
+    "sensor": SensorDataModule,
+    "digits": DigitsDataModule,
+}
+_MODEL_TYPES: dict[str, Any] = {"logic": LogicNetwork, "mlp": MLPBaseline}
 
 
 def run(verb: str, arguments: list[str]) -> None:
@@ -142,14 +147,14 @@ class Command(LightningCLI):
         source = self.config["pretrained"]
         if self.verb == "fit":
             if source:
-                self.model.start_from(LogicClassifier.from_pretrained(source), self._changed_model_flags())
-            if self._checkpoint and isinstance(self.model, LogicClassifier):
+                self.model.start_from(LogicNetwork.from_pretrained(source), self._changed_model_flags())
+            if self._checkpoint and isinstance(self.model, LogicNetwork):
                 self.model.check_resumable(self._checkpoint)
                 self.model.take_network_of(self._checkpoint)
         elif self.checkpoint_path:
-            self.model = LogicClassifier.load_from_checkpoint(self.checkpoint_path, "cpu", weights_only=True)
+            self.model = LogicNetwork.load_from_checkpoint(self.checkpoint_path, "cpu", weights_only=True)
         elif source or self.config["out"]:
-            self.model = LogicClassifier.from_pretrained(source or self.out / run_folder.MODEL)
+            self.model = LogicNetwork.from_pretrained(source or self.out / run_folder.MODEL)
         else:
             raise ValueError(
                 f"lgn {self.verb} needs a trained model: give --out DIR, --pretrained MODEL or --ckpt_path FILE"

@@ -16,3 +16,10 @@ def listing(values: Sequence[Any], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def in_words(prediction: Any) -> str:
+    """A class, a list of labels, or numbers by name."""
+    if isinstance(prediction, dict):
+        return ", ".join(f"{name} {value:.6g}" for name, value in prediction.items())
+    return ", ".join(map(str, prediction)) or "no label" if isinstance(prediction, list) else str(prediction)

@@ -4,6 +4,15 @@ from .arrays import ArrayDataModule, DigitsDataModule
 from .augment import Augment
 from .images import ImageDataModule
 from .module import LogicDataModule
+from .sensor import SensorDataModule
 from .tables import TableDataModule
 
-__all__ = ["ArrayDataModule", "Augment", "DigitsDataModule", "ImageDataModule", "LogicDataModule", "TableDataModule"]
+__all__ = [
+    "ArrayDataModule",
+    "Augment",
+    "DigitsDataModule",
+    "ImageDataModule",
+    "LogicDataModule",
+    "SensorDataModule",
+    "TableDataModule",
+]

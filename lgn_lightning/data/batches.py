@@ -12,7 +12,8 @@ from torch import Tensor
 
 from .seen import row_hashes
 
-Batch = tuple[Tensor, Tensor]
+Batch = tuple[Tensor, ...]
+"""Rows, their labels, and if the data has any, their weights."""
 Transform = Callable[[Tensor, np.random.Generator], Tensor]
 
 _CHUNK_BYTES = 2**22
@@ -23,20 +24,30 @@ class Split:
     """Some rows of an array that other splits may share, and that may be mapped from disk.
 
     Attributes:
+        labels: Class indices, or float64 [rows, targets].
         value_hashes: For a table, `row_hashes` of the values behind the rows' bytes.
+        weights: Float32, with a mean of 1.
+        groups: Uint64. Rows with the same one stay on one side of every split.
     """
 
     rows: Tensor
     labels: Tensor
     indices: np.ndarray
     value_hashes: np.ndarray | None = None
+    weights: Tensor | None = None
+    groups: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, rows: Any, labels: Any, value_hashes: np.ndarray | None = None) -> Self:
+    def whole(
+        cls, rows: Any, labels: Any, value_hashes: np.ndarray | None = None, weights: Any = None, groups: Any = None
+    ) -> Self:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # nothing here writes to it
             rows = rows.cpu() if isinstance(rows, Tensor) else torch.from_numpy(np.ascontiguousarray(rows))
-        return cls(rows, torch.as_tensor(labels).long(), np.arange(len(rows)), value_hashes)
+        labels = torch.as_tensor(labels)
+        weights = None if weights is None else torch.from_numpy(weights / weights.mean()).float()
+        typed = labels.long() if labels.ndim == 1 else labels.double()
+        return cls(rows, typed, np.arange(len(rows)), value_hashes, weights, groups)
 
     def bytes(self) -> np.ndarray:
         return self.rows.numpy().view(np.uint8)
@@ -54,7 +65,7 @@ class Split:
 
     def take(self, positions: Any) -> Batch:
         indices = torch.from_numpy(np.ascontiguousarray(self.indices[positions])).to(self.rows.device)
-        return self.rows.index_select(0, indices), self.labels.index_select(0, indices)
+        return tuple(one.index_select(0, indices) for one in (self.rows, self.labels, self.weights) if one is not None)
 
     def spread(self, most: int) -> Batch:
         """Up to so many rows from all over it, since it may be sorted by class."""
@@ -64,7 +75,8 @@ class Split:
         """On the GPU, if it takes at most a quarter of the free memory there."""
         if device.type != "cuda" or self.rows.nbytes > torch.cuda.mem_get_info(device)[0] // 4:
             return self
-        return replace(self, rows=self.rows.to(device), labels=self.labels.to(device))
+        weights = None if self.weights is None else self.weights.to(device)
+        return replace(self, rows=self.rows.to(device), labels=self.labels.to(device), weights=weights)
 
 
 @dataclass
@@ -126,12 +138,12 @@ class TrainingBatches:
             np.arange(number * size + self.rank, (number + 1) * size, self.processes), len(self.split)
         )
         positions = np.concatenate([self._order(one)[places[passes == one]] for one in np.unique(passes).tolist()])
-        rows, labels = self.split.take(positions)
+        rows, *others = self.split.take(positions)
         if self.transform:
             generator = np.random.default_rng([self.seed, 1, number, self.rank])
             parts = [self.transform(part, generator) for part in rows.split(max(_CHUNK_BYTES // rows[0].nbytes, 1024))]
             rows = torch.cat(parts) if len(parts) > 1 else parts[0]
-        return list(zip(rows.split(self.batch_size), labels.split(self.batch_size), strict=True))
+        return list(zip(*(one.split(self.batch_size) for one in (rows, *others)), strict=True))
 
     def _order(self, number: int) -> np.ndarray:
         if self._pass[0] != number:

@@ -31,6 +31,7 @@ class ImageDataModule(LogicDataModule):
         grey: Train on grey values, in place of bits.
         augment: Random changes to the training images.
         label_map: Other spellings of labels, and the class that each means.
+        val_path: Separate validation images.
     """
 
     def __init__(
@@ -46,19 +47,21 @@ class ImageDataModule(LogicDataModule):
         grey: bool = False,
         augment: Augment | None = None,
         label_map: dict[Any, Any] | None = None,
+        val_path: str | PathLike[str] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.path, self.test_path, self._columns = path, test_path, (target, image_column, subset)
         self.shape, self.fit, self.thresholds, self.grey = shape, fit, thresholds, grey
-        self.transform, self.label_map = augment, label_map
+        self.transform, self.label_map, self.val_path = augment, label_map, val_path
         self.hub_id = str(path) if is_hub_id(path) else None
 
     def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
         found = find_pictures(self.path, *self._columns)
-        if self.test_path is not None:
-            others = find_pictures(self.test_path, *self._columns)
-            found["test"] = others.get("test", others["train"])
+        for name, path in [("validation", self.val_path), ("test", self.test_path)]:
+            if path is not None:
+                others = find_pictures(path, *self._columns)
+                found[name] = others.get(name, others["train"])
         train, reader = found["train"], LabelReader(self.label_map)
         if encoder is None:
             shape, deep_range = train.survey()

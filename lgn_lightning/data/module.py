@@ -11,7 +11,8 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from ..circuit import Label
-from ..common.checks import positive_number, whole_number
+from ..circuit.head import TASKS, Kind
+from ..common.checks import one_of, positive_number, whole_number
 from ..common.text import counted
 from ..nn import Encoder
 from . import splitting
@@ -28,6 +29,7 @@ class Loaded(NamedTuple):
     encoder: Encoder
     classes: list[Label]
     files: dict[str, Split]
+    kind: Kind = "classes"
 
 
 class _Divided(NamedTuple):
@@ -37,7 +39,7 @@ class _Divided(NamedTuple):
 
 
 class LogicDataModule(LightningDataModule, ABC):
-    """Serves batches of (bytes, class index). It reads its data when that is first needed.
+    """Serves batches of bytes, their labels, and any weights. It reads its data when that is first needed.
 
     Args:
         batch_size: Per process.
@@ -47,13 +49,15 @@ class LogicDataModule(LightningDataModule, ABC):
         split_seed: Chooses those rows. It is apart from the run's seed, so that runs are scored on the same rows.
         name: What the model card calls the data.
         credit: Its authors and terms, for the card.
-        task: "classification" confirms that labels which look like a quantity are classes.
+        task: "classification", or for tables and sensors, "regression" or "multilabel". By default the targets decide.
         score_trained_rows: Score separate test data whole, even where it repeats rows that trained. Some benchmarks
             are defined so.
 
     Attributes:
         notes: What there is to say about the data, once it is read.
+        omissions: The same about rows that are left out.
         left_out: The same about columns that are not learned from, by name.
+        wanted_kind: What the `task` or a model has asked the targets to be, for `load` to follow.
         served: While a model refits, the rows that it trains on, and how many all its processes take in one step.
     """
 
@@ -69,7 +73,7 @@ class LogicDataModule(LightningDataModule, ABC):
         split_seed: int = 0,
         name: str | None = None,
         credit: str | None = None,
-        task: Literal["classification"] | None = None,
+        task: Literal["classification", "regression", "multilabel"] | None = None,
         score_trained_rows: bool = False,
     ) -> None:
         super().__init__()
@@ -79,10 +83,10 @@ class LogicDataModule(LightningDataModule, ABC):
                 raise ValueError(f"{option} must be less than 1; got {fraction}")
         self.val_fraction, self.test_fraction = val_fraction, test_fraction
         self.split_seed = whole_number("split_seed", split_seed, 0, 2**32)
-        if task not in (None, "classification"):
-            raise ValueError(f"the only task is classification; got {task!r}")
+        self.wanted_kind = None if task is None else TASKS[one_of("task", task, TASKS)]
         self.name, self.credit, self.task, self.score_trained_rows = name, credit, task, score_trained_rows
         self.notes: list[str] = []
+        self.omissions: list[str] = []
         self.left_out: dict[str, str] = {}
         self._terms: tuple[Encoder | None, list[Label] | None] = (None, None)
         self._seen_before, self._scores_only = SeenRows(), False
@@ -97,15 +101,23 @@ class LogicDataModule(LightningDataModule, ABC):
             self._divided  # noqa: B018
 
     def read_as(
-        self, encoder: Encoder | None, classes: list[Label] | None, seen: SeenRows, scores_only: bool = False
+        self,
+        encoder: Encoder | None,
+        classes: list[Label] | None,
+        seen: SeenRows,
+        scores_only: bool = False,
+        kind: Kind | None = None,
     ) -> None:
         """Serves a model that has its encoder or its classes already, and that has `seen` some rows.
 
         None of those is held out. With `scores_only`, all the others are.
         """
+        if kind and self.task and TASKS[self.task] != kind:
+            raise ValueError(f"the model predicts {kind}, and the data's task is {self.task}")
+        self.wanted_kind = kind or self.wanted_kind
         if "_loaded" in vars(self):
             same_encoding = encoder is None or encoder.encoding == self.encoder.encoding
-            if not (same_encoding and classes in (None, self.classes)):
+            if not (same_encoding and classes in (None, self.classes) and kind in (None, self.kind)):
                 del self._loaded
             elif "_divided" in vars(self) and seen is self.seen:
                 return
@@ -117,8 +129,11 @@ class LogicDataModule(LightningDataModule, ABC):
 
     @cached_property
     def _loaded(self) -> Loaded:
-        self.notes, self.left_out = [], {}
-        return self.load(*self._terms)
+        self.notes, self.omissions, self.left_out = [], [], {}
+        loaded = self.load(*self._terms)
+        if self.wanted_kind not in (None, loaded.kind):
+            raise ValueError(f"this data has {loaded.kind} to predict, not {self.wanted_kind}")
+        return loaded
 
     @property
     def encoder(self) -> Encoder:
@@ -127,7 +142,12 @@ class LogicDataModule(LightningDataModule, ABC):
 
     @property
     def classes(self) -> list[Label]:
+        """Or the names of the labels or numbers."""
         return self._loaded.classes
+
+    @property
+    def kind(self) -> Kind:
+        return self._loaded.kind
 
     @property
     def files(self) -> dict[str, Split]:
@@ -149,7 +169,9 @@ class LogicDataModule(LightningDataModule, ABC):
         """Which rows were not held out, and why."""
         return self._divided.notes
 
-    def partition(self, labels: np.ndarray, given: Any, standing: np.ndarray | None = None) -> splitting.Positions:
+    def partition(
+        self, labels: np.ndarray, given: Any, standing: np.ndarray | None = None, groups: np.ndarray | None = None
+    ) -> splitting.Positions:
         """The positions of "train", and of the splits that are not among those `given`."""
         by_size = 0.1 * (len(labels) >= _FEWEST_ROWS_TO_VALIDATE)
         fractions = {
@@ -157,41 +179,55 @@ class LogicDataModule(LightningDataModule, ABC):
             "validation": by_size if self.val_fraction is None else self.val_fraction,
         }
         wanted = {name: fraction for name, fraction in fractions.items() if fraction and name not in given}
-        return splitting.for_training(labels, wanted, self.split_seed, standing)
+        return splitting.for_training(labels, wanted, self.split_seed, standing, groups)
 
     @cached_property
     def _divided(self) -> _Divided:
         main, seen, notes = self.files["train"], self._seen_before, []
         hashes, twin_chance = main.hashes(), chance_of_a_twin(main.bytes())
-        standing = seen.standing_of(hashes)
+        standing = splitting.most_by_group(seen.standing_of(hashes), main.groups)
         if self._scores_only:
             parts = splitting.for_scoring(standing)
         else:
-            drawn = self.partition(main.labels.numpy(), self.files, standing)
-            parts = splitting.without_copies(drawn, hashes[0], twin_chance)
+            drawn = self.partition(main.labels.numpy(), self.files, standing, main.groups)
+            parts = splitting.without_copies(drawn, hashes[0], twin_chance, main.groups)
+            if main.groups is not None and (empty := [name for name, part in drawn.items() if not len(part)]):
+                notes.append(f"No {' or '.join(empty)} rows: there are too few groups to hold one out.")
             if moved := len(parts["train"]) - len(drawn["train"]):
                 notes.append(f"Not held out: {counted(moved, 'row')} with a copy among the training rows.")
             standing[parts["train"]] = TRAINED
             standing[parts.get("validation", [])] = VALIDATED
             seen = seen.with_file(SeenFile(hashes, standing, twin_chance))
         splits = {name: main.subset(positions) for name, positions in parts.items()}
-        for name in ("validation", "test"):
+        earlier = [(main.groups, standing)]
+        for name, most in [("validation", VALIDATED), ("test", FRESH)]:
             if file := self.files.get(name):
                 hashes = file.hashes()
                 standing = seen.standing_of(hashes)
-                allowed = (standing <= (FRESH if name == "test" else VALIDATED)) | self.score_trained_rows
-                splits[name] = file.subset(np.flatnonzero(allowed))
-                if not allowed.all():
-                    notes.append(
-                        f"Not scored: {counted(int((~allowed).sum()), f'{name} row')} that the model has seen."
-                    )
+                is_seen = standing > most
+                known = [groups[own > most] for groups, own in earlier if groups is not None]
+                has_seen_group = ~is_seen & (
+                    file.groups is not None and np.isin(file.groups, np.concatenate([file.groups[:0], *known]))
+                )
+                refused = {"that the model has seen": is_seen, "of groups that it has seen": has_seen_group}
+                for why, rows in refused.items():
+                    if rows.any() and not self.score_trained_rows:
+                        notes.append(f"Not scored: {counted(int(rows.sum()), f'{name} row')} {why}.")
+                splits[name] = file.subset(np.flatnonzero(~(is_seen | has_seen_group) | self.score_trained_rows))
+                earlier.append((file.groups, standing.clip(VALIDATED)))
                 if name == "validation" and not self._scores_only:
                     seen = seen.with_file(SeenFile(hashes, standing.clip(VALIDATED), twin_chance))
         return _Divided({name: split for name, split in splits.items() if len(split)}, seen, notes)
 
-    def class_counts(self) -> torch.Tensor:
+    def training_labels(self) -> torch.Tensor:
         train = self.splits["train"]
-        return train.labels[train.indices].bincount(minlength=len(self.classes))
+        return train.labels[train.indices]
+
+    def class_counts(self) -> torch.Tensor:
+        """Of the training rows, by their weights if they have any."""
+        train = self.splits["train"]
+        weights = None if train.weights is None else train.weights[train.indices]
+        return self.training_labels().bincount(weights, len(self.classes))
 
     def recipe(self) -> dict[str, Any]:
         """The settings for the model card. They never include a path, or the name of a column that is not read."""
@@ -245,7 +281,8 @@ class LogicDataModule(LightningDataModule, ABC):
     def split_check(self) -> int:
         """Equal for equal labels, split alike."""
         train = self.splits["train"]
-        return zlib.crc32(train.labels.numpy()[train.indices].tobytes() + train.indices.tobytes())
+        weights = b"" if train.weights is None else train.weights.numpy().tobytes()
+        return zlib.crc32(train.labels.numpy()[train.indices].tobytes() + train.indices.tobytes() + weights)
 
     def state_dict(self) -> dict[str, Any]:
         contents = sorted(zlib.crc32(file.hashes[0].data) for file in self.seen.files)

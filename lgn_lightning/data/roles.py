@@ -13,9 +13,21 @@ _NAMED_THINGS = (
     "index|key|serial|row|line|record|sample|case|entry|obs|order|invoice|ticket|account|"
     "customer|client|patient|user|member|subject|passenger|employee|student"
 )
+_RECORDED_THINGS = "recording|sequence|session|trial|run|experiment|person|participant|machine|device|unit|group"
 _MEASURE_WORDS = "year|yr|month|week|day|date|hour|minute|second|time|timestamp|age|cycle"
 _FEWEST_ROWS, _YEARS = 16, (1500, 2200)
 _MOST_NUMBERED_CLASSES, _MOST_FRACTIONAL_CLASSES = 30, 10
+
+
+def _words(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def names_a_thing(name: str, things: str = f"{_NAMED_THINGS}|{_RECORDED_THINGS}") -> bool:
+    words = _words(name)
+    return bool(
+        _ID_WORDS & {*words[-1:]} or re.fullmatch(f"(?=.)({things})?(id|no|nr|num|number|code)?", "".join(words))
+    )
 
 
 def looks_like_id(name: str, values: np.ndarray, rows: int) -> bool:
@@ -25,13 +37,12 @@ def looks_like_id(name: str, values: np.ndarray, rows: int) -> bool:
         return False
     if (distinct := len(np.unique(values))) < max(0.9 * len(values), _FEWEST_ROWS):
         return False
-    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if _ID_WORDS & {*words[-1:]} or re.fullmatch(f"(?=.)({_NAMED_THINGS})?(id|no|nr|num|number|code)?", "".join(words)):
+    if names_a_thing(name, _NAMED_THINGS):
         return True
     low, high = values.min(), values.max()
     if (
         distinct < len(values)
-        or any(re.fullmatch(f"({_MEASURE_WORDS})s?", word) for word in words)
+        or any(re.fullmatch(f"({_MEASURE_WORDS})s?", word) for word in _words(name))
         or _YEARS[0] <= low <= high <= _YEARS[1]
     ):
         return False

@@ -25,7 +25,10 @@ def _scrambled(x: np.ndarray) -> np.ndarray:
 
 
 def row_hashes(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Uint64 [N] for rows of bytes or of float32."""
+    """Uint64 [N] for rows of bytes or of float32, with class indices or rows of targets."""
+    if labels.ndim > 1:
+        with np.errstate(over="ignore"):
+            labels = row_hashes(labels.astype(np.float32), np.zeros(len(labels), np.uint64))
     rows, hashes = rows.reshape(len(rows), -1), labels.astype(np.uint64)
     step = max(1, _BYTES_AT_ONCE // (rows.shape[1] * rows.itemsize))
     padded = np.zeros((min(step, len(rows)), rows.shape[1] + -rows.shape[1] % (4 // rows.itemsize)), rows.dtype)

@@ -12,22 +12,23 @@ import pyarrow.compute as pc
 from ..circuit import Label
 from ..circuit.encodings import TableEncoding
 from ..circuit.encodings.table import MOST_LEVELS
+from ..circuit.head import Kind
 from ..common.checks import one_of, whole_number
 from ..common.text import listing, printable
 from ..nn import Encoder, TableEncoder
 from ..readers.encode import encode_table
-from ..readers.frames import column_indices, find_column, plain_name
-from ..readers.labels import MOST_CLASSES, LabelReader
+from ..readers.frames import column_indices, find_column, is_text, plain_name
 from ..readers.sources import is_hub_id
 from ..readers.tables import TableFormat, TableSource, table_splits
+from . import splitting
 from .batches import Split
 from .binning import DEFAULT_BINS, Binning, default_bins
 from .columns import ColumnFitter
 from .module import Loaded, LogicDataModule
-from .roles import looks_like_quantity
 from .seen import row_hashes
+from .targets import Columns, TargetReader, has_value
 
-_FITTED_ROWS = 2**17
+FITTED_ROWS = 2**17
 _ROW = "\0row"
 
 
@@ -35,12 +36,16 @@ def _rows_where(table: pa.Table, wanted: np.ndarray) -> pa.Table:
     return table if wanted.all() else table.filter(wanted)
 
 
+def _nothing_usable(source: TableSource, dropped: Counter[str]) -> ValueError:
+    return ValueError(f"no row of {source.name} has a label and can be used: they {' or '.join(+dropped)}")
+
+
 class TableDataModule(LogicDataModule):
     """A table of numbers, dates and categories. It is read in chunks, and kept as one byte per cell.
 
     Args:
         path: A CSV, TSV, xlsx, JSON Lines or Parquet file, a URL, a Hub id, `-` for standard input, or a data frame.
-        target: The column of labels.
+        target: The column to predict, or for regression and several labels, a list of them.
         test_path: Separate test rows, in the same forms.
         subset: A Hub data set's configuration.
         ignore: Columns to leave out.
@@ -64,12 +69,15 @@ class TableDataModule(LogicDataModule):
         keep: Columns to learn from, though they look like ids.
         min_count: The fewest rows of a category that gets a bit, and whose name is saved. By default 5, or in a small
             table as few as 2.
+        val_path: Separate validation rows, in the forms of `path`.
+        weight: The column that says how much each row counts.
+        group: A column, such as a person or a machine, each of whose values stays on one side of every split.
     """
 
     def __init__(
         self,
         path: Any,
-        target: str,
+        target: list[str] | str,
         test_path: Any = None,
         subset: str | None = None,
         ignore: list[str] | None = None,
@@ -91,11 +99,19 @@ class TableDataModule(LogicDataModule):
         sheet: str | None = None,
         keep: list[str] | None = None,
         min_count: int | None = None,
+        val_path: Any = None,
+        weight: str | None = None,
+        group: str | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.path, self.target, self.test_path, self.subset = path, str(target), test_path, subset
-        self.ignore, self.label_map, self.drop_incomplete = ignore or [], label_map, drop_incomplete
+        targets = list(map(str, target)) if isinstance(target, list | tuple) else [str(target)]
+        self.reader = TargetReader(targets, weight, group, label_map)
+        if not targets or len(set(map(plain_name, self.reader.names))) < len(self.reader.names):
+            raise ValueError(f"the targets, the weight and the group are different columns; got {self.reader.names}")
+        self.path, self.val_path, self.test_path, self.subset = path, val_path, test_path, subset
+        self.target = targets if len(targets) > 1 else targets[0]
+        self.ignore, self.drop_incomplete = ignore or [], drop_incomplete
         self.format = TableFormat(header, columns, separator, decimal, day_first, missing or (), encoding, sheet)
         self._fitting: dict[str, Any] = {
             "bins": bins if bins is None else whole_number("bins", bins, most=MOST_LEVELS - 1),
@@ -109,142 +125,168 @@ class TableDataModule(LogicDataModule):
         }
         self.hub_id = path if is_hub_id(path) else None
 
+    splits_of = staticmethod(table_splits)
+
+    def sources(self) -> dict[str, Any]:
+        found = self.splits_of(self.path, self.subset)
+        for name, path in [("validation", self.val_path), ("test", self.test_path)]:
+            if path is not None:
+                others = self.splits_of(path, self.subset)
+                found[name] = others.get(name, others["train"])
+        if self.test_path is None and self.hub_id and "test" in found and self._is_unlabelled(found["test"]):
+            del found["test"]  # a competition's hidden labels
+        return found
+
     def load(self, encoder: Encoder | None, classes: list[Label] | None) -> Loaded:
         trained: Any = encoder and encoder.encoding
-        if trained and not isinstance(trained, TableEncoding):
+        if trained and trained.kind != "table":
             raise ValueError(f"the model takes {encoder}, not a table")
-        found = table_splits(self.path, self.subset)
-        if self.test_path is not None:
-            others = table_splits(self.test_path, self.subset)
-            found["test"] = others.get("test", others["train"])
-        elif "test" in found and self._is_unlabelled(found["test"]):
-            del found["test"]  # a competition's hidden labels
-        train = TableSource(found.pop("train"), self.format, [self.target], trained)
+        found, kind, targets = self.sources(), self.wanted_kind, self.reader.targets
+        train = TableSource(found.pop("train"), self.format, targets, trained)
         if not (encoder and classes):
             # The first pass reads the labels and keeps a sample; only then is it known which rows may fit the encoder.
-            spellings, which, sample = self._survey(train)
-            classes = classes or self._classes(spellings, np.bincount(which))
-            labels = LabelReader(self.label_map).indices(spellings, classes, train.name)[which]
-            encoder = encoder or self._fit_encoder(sample, labels, self.partition(labels, found)["train"], train)
+            columns, sample = self._survey(train)
+            kind = kind or self.reader.kind(columns, train.cells)
+            classes = classes or self.reader.classes(columns, train.cells, kind)
+            encoder = encoder or self._fit_encoder(sample, columns, kind, classes, found, train)
         encoding: Any = encoder.encoding
-        files = {"train": self._encode(train, encoding, classes)}
+        terms = kind or "classes", classes
+        files = {"train": self._encode(train, encoding, *terms, needs_all=not self._scores_only)}
         if not trained:
             # Only now has every row had its say.
             encoder.encoding = encoding = replace(encoding, writing=train.writing)
         for name, source in found.items():
-            files[name] = self._encode(TableSource(source, self.format, [self.target], encoding), encoding, classes)
-        return Loaded(encoder, classes, files)
+            files[name] = self._encode(TableSource(source, self.format, targets, encoding), encoding, *terms)
+        return Loaded(encoder, classes, files, terms[0])
 
     def _is_unlabelled(self, table: Any) -> bool:
-        source = TableSource(table, self.format, [self.target])
+        source = TableSource(table, self.format, self.reader.targets)
         for chunk in source:
-            if (index := find_column(chunk.column_names, self.target)) is not None:
+            if (index := find_column(chunk.column_names, self.reader.targets[0])) is not None:
                 labels = source.cells.text(chunk.column(index))
                 if pc.any(pc.not_equal(labels, "-1")).as_py():
                     return False
         return True
 
-    def _classes(self, spellings: list[Any], counts: np.ndarray) -> list[Label]:
-        classes = LabelReader(self.label_map).classes(zip(spellings, counts, strict=True), f"column {self.target!r}")
-        if self.task is None and looks_like_quantity(classes, int(counts.sum())):
-            raise ValueError(
-                f"column {self.target!r} holds {len(classes)} different numbers, such as {listing(classes, 3)}. That "
-                "looks like a quantity, and there is no regression: cut it into ranges first. If they are classes, "
-                "say so with --task classification, or task='classification' in Python."
-            )
-        return classes
-
-    def _labelled(self, source: TableSource, quietly: bool = False) -> Iterator[tuple[pa.Table, pa.DictionaryArray]]:
-        """The chunks without the rows that are left out, each with its labels."""
-        dropped: Counter[str] = Counter()
+    def _labelled(
+        self, source: TableSource, dropped: Counter[str], needs_all: bool
+    ) -> Iterator[tuple[pa.Table, Columns]]:
+        """The chunks without the rows that are left out, each with the columns of the `reader`."""
         for chunk in source:
             try:
-                labels = chunk.column(column_indices(chunk.column_names, [self.target])[0])
+                columns = self.reader.columns(chunk, needs_all)
             except ValueError as error:
                 raise ValueError(
                     f"{source.name}: {error}. If it has no header, say so with the `header` option."
                 ) from None
-            text = source.cells.text(labels)
-            typed = pa.types.is_integer(labels.type) or pa.types.is_floating(labels.type) or labels.type == pa.bool_()
-            keep = text.is_valid()
-            dropped["have no label"] += text.null_count
+            keep = has_value(columns[self.reader.targets[0]], source.cells)
+            labelled = pc.sum(keep).as_py()
             if self.drop_incomplete:
-                for index in self._feature_indices(chunk.column_names):
+                for index in self.feature_indices(chunk.column_names):
                     keep = pc.and_(keep, source.cells.text(chunk.column(index)).is_valid())
-                dropped["are incomplete"] += len(chunk) - pc.sum(keep).as_py() - text.null_count
-            labels = labels if typed else text
+            dropped.update({"have no label": len(chunk) - labelled, "are incomplete": labelled - pc.sum(keep).as_py()})
             if not pc.all(keep).as_py():
-                chunk, labels = chunk.filter(keep), labels.filter(keep)
-            yield chunk, labels.combine_chunks().dictionary_encode()
-        if not quietly:
-            self.notes += [
-                f"{count:,} rows of {source.name} {why}, and are left out." for why, count in dropped.items() if count
-            ]
+                chunk, columns = chunk.filter(keep), {name: one.filter(keep) for name, one in columns.items()}
+            yield chunk, columns
 
-    def _feature_indices(self, names: list[str]) -> list[int]:
+    def feature_indices(self, names: list[str]) -> list[int]:
         # A later file need not have the ignored columns.
-        ignored = {find_column(names, name) for name in self.ignore}
-        return sorted(set(range(len(names))) - ignored - set(column_indices(names, [self.target])))
+        others = {find_column(names, name) for name in (*self.ignore, *self.reader.names)}
+        return sorted(set(range(len(names))) - others)
 
-    def _survey(self, source: TableSource) -> tuple[list[Any], np.ndarray, pa.Table]:
-        """The distinct labels, each row's index among them, and a uniform sample of rows with their numbers."""
+    def _survey(self, source: TableSource) -> tuple[Columns, pa.Table]:
+        """The whole columns of the `reader`, and a uniform sample of rows with their numbers."""
         generator = np.random.default_rng(self.split_seed)
-        spellings: dict[Any, int] = {}
-        which, kept, keys, rows, bar = [], [], np.empty(0), 0, 1.0
-        for chunk, labels in self._labelled(source, quietly=True):
-            indices = [spellings.setdefault(label, len(spellings)) for label in labels.dictionary.to_pylist()]
-            if len(spellings) > 4 * MOST_CLASSES:
-                LabelReader().classes(spellings.items(), f"column {self.target!r}")
-            which.append(np.array(indices, np.int32)[labels.indices.to_numpy()])
+        parts, kept, keys, rows, bar = [], [], np.empty(0), 0, 1.0
+        for chunk, columns in self._labelled(source, Counter(), needs_all=True):
+            parts.append(columns)
             drawn = generator.random(len(chunk))
             kept.append(_rows_where(chunk.append_column(_ROW, [np.arange(rows, rows + len(chunk))]), drawn <= bar))
             keys, rows = np.append(keys, drawn[drawn <= bar]), rows + len(chunk)
-            if len(keys) > 2 * _FITTED_ROWS:
-                bar = np.partition(keys, _FITTED_ROWS)[_FITTED_ROWS]
+            if len(keys) > 2 * FITTED_ROWS:
+                bar = np.partition(keys, FITTED_ROWS)[FITTED_ROWS]
                 kept, keys = [pa.concat_tables(kept).filter(keys <= bar)], keys[keys <= bar]
         if not rows:
             raise ValueError(f"no row of {source.name} has a label{' and is complete' * self.drop_incomplete}")
         # Cut to the same rows, however the source was chunked.
-        last = np.sort(keys)[:_FITTED_ROWS][-1]
-        sample = _rows_where(pa.concat_tables(kept), keys <= last)
-        return list(spellings), np.concatenate(which), sample
+        last = np.sort(keys)[:FITTED_ROWS][-1]
+        whole = {
+            name: pa.chunked_array([one for part in parts for one in part[name].chunks], own.type)
+            for name, own in parts[0].items()
+        }
+        return whole, _rows_where(pa.concat_tables(kept), keys <= last)
 
-    def _fit_encoder(self, sample: pa.Table, labels: np.ndarray, training: np.ndarray, source: TableSource) -> Encoder:
-        sample = _rows_where(sample, np.isin(sample[_ROW].to_numpy(), training))
+    def _fit_encoder(
+        self, sample: pa.Table, columns: Columns, kind: Kind, classes: list[Label], apart: Any, source: TableSource
+    ) -> Encoder:
         layout = sample.column_names[:-1]
-        if twice := [name for name, count in Counter(layout).items() if count > 1]:
-            raise ValueError(f"{source.name} has several columns called {listing(twice)}; give them different names")
-        column_indices(layout, self.ignore)
-        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], len(layout), len(sample))
-        options: dict[str, Any] = self._fitting | {"bins": bins}
-        fitter = ColumnFitter(**options, rows=len(labels), has_header=source.writing.header)
-        columns = fitter.fit(
-            sample.select(self._feature_indices(layout)), labels[sample[_ROW].to_numpy()], source.cells
-        )
-        width = min(max(map(len, fitter.notes)), 40)
-        self.notes += [f"  {printable(name):{width}}  {note}" for name, note in fitter.notes.items()]
+        self.check_layout(layout, source.name)
+        if kind == "numbers":
+            # The other columns may show what a comma means in the targets.
+            codes = column_indices(layout, [*self.ignore, *self._fitting["categorical"]])
+            own = (index for index in range(len(layout)) if index not in codes and is_text(sample.column(index)))
+            source.cells.numbers({layout[index]: sample.column(index) for index in own})
+        known = self.reader.read(columns, source.cells, kind, classes, source.name, dropped := Counter[str]())
+        if not known.usable.any():
+            raise _nothing_usable(source, dropped)
+        numbers, known = np.flatnonzero(known.usable), known.of(known.usable)
+        training = numbers[self.partition(known.labels, apart, None, known.groups)["train"]]
+        sample = _rows_where(sample, np.isin(sample[_ROW].to_numpy(), training))
+        labels = splitting.strata(known.labels[np.searchsorted(numbers, sample[_ROW].to_numpy())])
+        fitter = self.column_fitter(len(layout), len(sample), len(numbers), source.writing.header)
+        fitted = fitter.fit(sample.select(self.feature_indices(layout)), labels, source.cells)
+        self.note_columns(fitter.notes)
         self.left_out = fitter.left_out
-        target = layout[column_indices(layout, [self.target])[0]]
-        read = {target, *(column.name for column in columns)}
-        encoder = TableEncoder(columns, [name if name in read else None for name in layout], target)
-        self.notes.append(f"{len(columns)} columns give {encoder.out_features:,} bits.")
+        encoder = TableEncoder(
+            fitted, *self.saved_layout(layout, self.reader.targets, [column.name for column in fitted])
+        )
+        self.notes.append(f"{len(fitted)} columns give {encoder.out_features:,} bits.")
         return encoder
 
-    def _encode(self, source: TableSource, encoding: TableEncoding, classes: list[Label]) -> Split:
-        reader, parts = LabelReader(self.label_map), []
-        for chunk, labels in self._labelled(source):
-            indices = reader.indices(labels.dictionary.to_pylist(), classes, source.name)[labels.indices.to_numpy()]
+    def check_layout(self, layout: list[str], where: str) -> None:
+        if twice := [name for name, count in Counter(layout).items() if count > 1]:
+            raise ValueError(f"{where} has several columns called {listing(twice)}; give them different names")
+        column_indices(layout, self.ignore)
+
+    def column_fitter(self, columns: int, sampled: int, rows: int, has_header: bool) -> ColumnFitter:
+        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], columns, sampled)
+        options: dict[str, Any] = self._fitting | {"bins": bins}
+        return ColumnFitter(**options, rows=rows, has_header=has_header)
+
+    def note_columns(self, notes: dict[str, str]) -> None:
+        width = min(max(map(len, notes)), 40)
+        self.notes += [f"  {printable(name):{width}}  {note}" for name, note in notes.items()]
+
+    def saved_layout(self, layout: list[str], targets: list[str], read: list[str]) -> tuple[list[str | None], Any]:
+        """The `layout` and the `target` of an encoding that reads these columns."""
+        targets = [layout[index] for index in column_indices(layout, targets)]
+        named = {*targets, *read}
+        return [name if name in named else None for name in layout], targets[0] if len(targets) == 1 else targets
+
+    def _encode(
+        self, source: TableSource, encoding: TableEncoding, kind: Kind, classes: list[Label], needs_all: bool = False
+    ) -> Split:
+        parts, dropped = [], Counter[str]()
+        for chunk, columns in self._labelled(source, dropped, needs_all):
             rows, values = encode_table(encoding, chunk, source.cells, with_values=True)
-            parts.append((np.ascontiguousarray(rows), indices, row_hashes(values, indices)))
-        if not any(len(rows) for rows, _, _ in parts):
-            raise ValueError(f"no row of {source.name} has a label")
-        return Split.whole(*map(np.concatenate, zip(*parts, strict=True)))
+            known = self.reader.read(columns, source.cells, kind, classes, source.name, dropped)
+            if known.usable.any():
+                used = slice(None) if known.usable.all() else known.usable
+                _, labels, *others = known.of(used)
+                parts.append((np.ascontiguousarray(rows[used]), labels, row_hashes(values[used], labels), *others))
+        if not parts:
+            raise _nothing_usable(source, dropped)
+        self.omissions += [
+            f"{count:,} rows of {source.name} {why}, and are left out." for why, count in (+dropped).items()
+        ]
+        return Split.whole(*(None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)))
 
     def encoder_settings(self) -> dict[str, Any]:
         read = {
             plain_name(self.encoder.encoding.feature_name(index)) for index in range(self.encoder.encoding.features)
         }
         choices = {"target": self.target, "drop_incomplete": self.drop_incomplete, **self._fitting}
+        choices |= {"weight": self.reader.weight, "group": self.reader.group}
         if choices["binning"] != "mixed":
             choices["bins"] = choices["bins"] or DEFAULT_BINS
         for option in ("categorical", "keep"):

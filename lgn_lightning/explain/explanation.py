@@ -26,22 +26,22 @@ class Flip:
     after: str
     vote_changes: list[int]
     lead_change: int
-    """Of the predicted class over its best rival."""
-    prediction: Label
+    """Of the predicted class over its best rival, or of the least certain label. For numbers, less the votes moved."""
+    prediction: Any
 
 
 @dataclass(frozen=True)
 class Decision:
     """
     Attributes:
-        prediction: The winning class.
+        prediction: The winning class, a list of the labels that apply, or the numbers by name.
         votes: By class.
         flips: The changes that cost the winner most of its lead, one per feature, the largest first.
         lead_changes: [features]: that cost for every feature.
         sample: [features], prepared.
     """
 
-    prediction: Label
+    prediction: Any
     votes: dict[Label, int]
     flips: list[Flip]
     lead_changes: np.ndarray
@@ -54,15 +54,19 @@ class Explanation:
     def __init__(self, circuit: Circuit, raw: Any = None, labels: Any = None) -> None:
         self.circuit, self.effects = circuit, circuit.effects
         if raw is not None:
-            truth = None if labels is None else LabelReader().encode(labels, circuit.classes, "the data")
-            self.effects = effects.measure(circuit, to_numpy(circuit.encoding.prepare(raw)), truth)
+            rows, truth = to_numpy(circuit.encoding.prepare(raw)), None
+            if labels is not None and circuit.head.target.kind == "classes":
+                truth = LabelReader().encode(labels, circuit.classes, "the data")
+            elif labels is not None:
+                truth = np.asarray(labels, float).reshape(len(rows), len(circuit.classes))
+            self.effects = effects.measure(circuit, rows, truth)
 
     @property
     def unit(self) -> str:
         """That of `dependence`."""
         if self.effects is None:
             return "votes swayed, estimated without data"
-        return "points of probability lost when shuffled"
+        return f"points of {'R²' if self.circuit.head.target.kind == 'numbers' else 'probability'} lost when shuffled"
 
     def gate_counts(self) -> np.ndarray:
         """[stages of two-input gates, 16]: how often each uses each gate, before simplifying."""
@@ -97,14 +101,12 @@ class Explanation:
 
     def prepared_decision(self, sample: np.ndarray, count: int = 10) -> Decision:
         circuit, encoding = self.circuit, self.circuit.encoding
-        if circuit.head.target.kind != "classes":
-            raise ValueError(f"a decision is one among classes, and this model predicts {circuit.head.target.kind}")
         (votes,), (winner,) = circuit.run(sample[None])
         trials = np.array(
             [(feature, level) for feature in range(encoding.features) for level in encoding.levels(feature)]
         )
         tried_votes, tried_winners = self._try(sample, trials)
-        changes = _lead(tried_votes, winner) - _lead(votes[None], winner)
+        changes = self._lead(tried_votes, votes) - self._lead(votes[None], votes)
         order = np.argsort(changes, kind="stable")
         worst = order[np.unique(trials[order, 0], return_index=True)[1]]
         flips = [
@@ -114,13 +116,28 @@ class Explanation:
                 encoding.level_name(*trials[trial]),
                 (tried_votes[trial] - votes).tolist(),
                 int(changes[trial]),
-                circuit.classes[tried_winners[trial]],
+                self._prediction(tried_votes[trial], tried_winners[trial]),
             )
             for trial in worst[np.argsort(changes[worst], kind="stable")][:count]
             if changes[trial] < 0
         ]
         by_class = dict(zip(circuit.classes, votes.tolist(), strict=True))
-        return Decision(circuit.classes[winner], by_class, flips, changes[worst], sample)
+        return Decision(self._prediction(votes, winner), by_class, flips, changes[worst], sample)
+
+    def _prediction(self, votes: np.ndarray, winner: int) -> Any:
+        head, names = self.circuit.head, self.circuit.classes
+        if head.target.kind == "numbers":
+            return dict(zip(names, head.scores(votes).tolist(), strict=True))
+        return names[winner] if head.target.kind == "classes" else [names[index] for index in np.flatnonzero(votes > 0)]
+
+    def _lead(self, tried: np.ndarray, votes: np.ndarray) -> np.ndarray:
+        """How firmly each row of votes gives the prediction that these do."""
+        kind, winner = self.circuit.head.target.kind, votes.argmax()
+        if kind == "numbers":
+            return -np.abs(tried - votes).sum(1)
+        if kind == "labels":
+            return np.where(votes > 0, tried, 1 - tried).min(1)
+        return tried[:, winner] - (np.delete(tried, winner, 1).max(1) if len(votes) > 1 else 0)
 
     def _try(self, sample: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         results = []
@@ -160,7 +177,3 @@ class Explanation:
         from . import drawing
 
         return drawing.draw(self.circuit)
-
-
-def _lead(votes: np.ndarray, winner: int) -> np.ndarray:
-    return votes[:, winner] - (np.delete(votes, winner, 1).max(1) if votes.shape[1] > 1 else 0)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..circuit import Circuit, Label, gates
-from ..common.text import printable
+from ..common.text import in_words, printable
 
 if TYPE_CHECKING:
     from .explanation import Decision
@@ -22,7 +22,7 @@ def caption(value: object, most: int = 42) -> str:
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
-def _panels(count: int, columns: int, width: float, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
+def panels_for(count: int, columns: int, width: float, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
     count = min(count, MOST_PANELS)
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
@@ -90,7 +90,7 @@ def pixel_maps(circuit: Circuit, direction: np.ndarray) -> Figure:
     maps = direction.reshape(len(direction), -1, height, width).sum(1)
     # What all classes gain alike decides nothing.
     maps = maps - maps.mean(0) * (len(maps) > 1)
-    figure, panels = _panels(len(maps), 5, 2, 2.2)
+    figure, panels = panels_for(len(maps), 5, 2, 2.2)
     limit = max(np.quantile(np.abs(maps), 0.995), 1e-9)
     for axes, label, values in zip(panels, circuit.classes, maps, strict=False):
         image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
@@ -108,11 +108,11 @@ def _bars(axes: Any, names: list[str], values: list[float], colour: Any = BLUE) 
 
 
 def feature_bars(top: dict[Label, list[tuple[str, float]]], unit: str) -> Figure:
-    figure, panels = _panels(len(top), 3, 4.6, 3.2)
+    figure, panels = panels_for(len(top), 3, 4.6, 3.2)
     for axes, (label, features) in zip(panels, top.items(), strict=False):
         _bars(axes, [caption(name, 28) for name, _ in features], [value for _, value in features])
         axes.set(title=caption(label), xlabel=unit)
-    figure.suptitle(f"The features that each class depends on{_of(len(top))}")
+    figure.suptitle(f"The features that each prediction depends on{_of(len(top))}")
     return figure
 
 
@@ -122,8 +122,9 @@ def decision(circuit: Circuit, decided: "Decision") -> Figure:
     tally, *rest = figure.subplots(1, 3 if is_image else 2)
     leaders = sorted(decided.votes, key=lambda label: -decided.votes[label])[:12]
     colours = [ORANGE if label == decided.prediction else BLUE for label in leaders]
+    are_classes = circuit.head.target.kind == "classes"
     _bars(tally, [caption(label, 24) for label in leaders], [decided.votes[label] for label in leaders], colours)
-    tally.set(title=f"Predicted: {caption(decided.prediction, 24)}", xlabel="votes")
+    tally.set(title=f"Predicted: {caption(in_words(decided.prediction), 24 if are_classes else 60)}", xlabel="votes")
     if is_image:
         shape, brightest = circuit.encoding.shape, circuit.encoding.max_value  # type: ignore[attr-defined]
         pixels = decided.sample.reshape(shape) / brightest
@@ -138,5 +139,8 @@ def decision(circuit: Circuit, decided: "Decision") -> Figure:
         ]
         colours = [BLUE if flip.prediction == decided.prediction else ORANGE for flip in decided.flips]
         _bars(rest[0], names, [-flip.lead_change for flip in decided.flips], colours)
-        rest[0].set(title="Changing one feature", xlabel="lead lost (orange: the prediction changes)")
+        meaning = "lead lost (orange: the prediction changes)"
+        rest[0].set(
+            title="Changing one feature", xlabel="votes moved" if circuit.head.target.kind == "numbers" else meaning
+        )
     return figure

@@ -11,8 +11,8 @@ import yaml
 from ..circuit import Circuit
 from ..circuit.encodings import TableEncoding
 from ..export import Costs
+from .scores import BY_TARGET, NAMES, written
 
-SCORES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "f1": "Macro F1"}
 _SHOWN = 40
 
 
@@ -32,6 +32,7 @@ def _metadata(circuit: Circuit, report: dict[str, Any]) -> str:
     from huggingface_hub import EvalResult, ModelCardData
 
     task = "image-classification" if circuit.encoding.kind == "image" else "tabular-classification"
+    task = "tabular-regression" if circuit.head.target.kind == "numbers" else task
     data = report.get("data", {})
     results = [
         EvalResult(
@@ -44,7 +45,7 @@ def _metadata(circuit: Circuit, report: dict[str, Any]) -> str:
         )
         for split in ("test", "validation")
         if split in report
-        for score in SCORES
+        for score in NAMES[circuit.head.target.kind]
     ]
     return ModelCardData(
         library_name="lgn-lightning",
@@ -58,7 +59,7 @@ def _metadata(circuit: Circuit, report: dict[str, Any]) -> str:
 
 def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]) -> str:
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    environment.filters.update(plain=plain, listing=_listing, number="{:,}".format, percent="{:.2%}".format)
+    environment.filters.update(plain=plain, listing=_listing, number="{:,}".format)
     template = environment.from_string(Path(__file__).with_name("card.md.jinja").read_text(encoding="utf-8"))
     recipe = yaml.safe_dump(
         report.get("recipe") or {"model": config.get("hyperparameters", {})}, sort_keys=False, default_flow_style=None
@@ -76,7 +77,10 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
         data=report.get("data", {}),
         sizes=report["circuit"],
         costs=Costs(**report["estimated_costs"]).rows(),
-        scores=SCORES,
+        scores=NAMES[circuit.head.target.kind],
+        kind=circuit.head.target.kind,
+        by_target=BY_TARGET,
+        written=written,
         # Indented, since a code fence could be closed by a name inside it.
         recipe="".join(f"    {line}\n" for line in recipe.splitlines()),
     )

@@ -35,6 +35,7 @@ class MLPBaseline(Supervised):
         self._hidden = [whole_number("width", width)] * whole_number("depth", depth, most=1024)
 
     def build(self, data: LogicDataModule) -> None:
+        self.check_kind(data.kind)
         encoder, classes = data.encoder, data.classes
         layers: list[nn.Module] = [encoder, _AsFloat()]
         for inputs, outputs in pairwise([encoder.out_features, *self._hidden]):

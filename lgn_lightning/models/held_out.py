@@ -20,14 +20,13 @@ def recover_seen_rows(model: Any, data: LogicDataModule, split_checks: Sequence[
     recipe = report.get("recipe", {}).get("data", {})
     try:
         vars(data).update({name: recipe[name] for name in _SPLIT_SETTINGS if name in recipe})
-        data.read_as(model.encoder, model.classes, SeenRows())
+        data.read_as(model.encoder, model.classes, SeenRows(), kind=model.task.kind)
         trained_rows = report.get("data", {}).get("training_rows")
         scored = [split for split in ("validation", "test") if split in report and split not in data.files]
+        evidence = "confusion" if model.task.kind == "classes" else "by_target"
         if data.split_check() in split_checks or (
             trained_rows == len(data.splits["train"])
-            and all(
-                model.score_batches(data.batches(split))["confusion"] == report[split]["confusion"] for split in scored
-            )
+            and all(model.score_batches(data.batches(split))[evidence] == report[split][evidence] for split in scored)
         ):
             return data.seen
     finally:

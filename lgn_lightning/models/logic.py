@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from ..callbacks import Freeze, Rewire
 from ..circuit import Circuit
+from ..common.arrays import to_numpy
 from ..kernels import release_memory
 from ..kernels.checksum import checksum
 from ..nn import GraphedStep, gate_layers
 from ..nn.lowering import Lowered, lower
 from .cuda_graph import has_plain_steps, is_plain_now
 from .supervised import Schedule, Supervised
+from .tasks import Totals
 
 
 class _OwnFreeze(Freeze):
@@ -40,7 +42,7 @@ class LogicModel(Supervised):
         super().adopt(network, classes)
         if network[-1].classes != len(self.classes):
             raise ValueError(f"there are {len(classes)} classes, and the GroupSum has {network[-1].classes}")
-        self.relaxed_metric = self.task.metric()
+        self.relaxed_metric = Totals(self.task)
 
     def _state(self) -> list[Any]:
         """Differs whenever the circuit might."""
@@ -69,7 +71,7 @@ class LogicModel(Supervised):
         return self.lowered().circuit
 
     def predict(self, raw: Any) -> np.ndarray:
-        """The class labels of uint8 images, image files, a data frame or bits, through the fast engine."""
+        """As `Circuit.predict`: of uint8 images, image files, a data frame or bits, through the fast engine."""
         return self.to_circuit().predict(raw)
 
     def predict_votes(self, raw: Any) -> Tensor:
@@ -81,10 +83,15 @@ class LogicModel(Supervised):
         return torch.as_tensor(self.to_circuit().predict_proba(raw))
 
     def decide(self, x: Tensor) -> Tensor:
-        return (self._validated or self.to_circuit()).run(self.encoder.prepare(x))[1]
+        circuit = self._validated or self.to_circuit()
+        votes, winners = circuit.run(self.encoder.prepare(x))
+        if self.task.kind == "classes":
+            return winners
+        return torch.from_numpy(circuit.head.decide(to_numpy(votes), to_numpy(winners)))
 
     def predict_step(self, batch: Any, batch_idx: int) -> np.ndarray:
-        return self.to_circuit().labels(self.decide(batch[0] if isinstance(batch, list | tuple) else batch))
+        circuit, x = self.to_circuit(), batch[0] if isinstance(batch, list | tuple) else batch
+        return circuit.answers(*circuit.run(self.encoder.prepare(x)))
 
     def configure_callbacks(self) -> list[Callback]:
         given = self.trainer.callbacks  # type: ignore[attr-defined]
@@ -104,11 +111,11 @@ class LogicModel(Supervised):
         if self.cuda_graph and has_plain_steps(self):
             self._graphed = GraphedStep(self.network, self.trainer.optimizers[0], self.task.loss)
 
-    def training_loss(self, x: Tensor, labels: Tensor) -> Tensor:
+    def training_loss(self, x: Tensor, labels: Tensor, *weights: Tensor) -> Tensor:
         # After a whole step no parameter has a gradient, so Lightning's own step of the optimiser does nothing.
-        loss = self._graphed.whole(x, labels) if self._graphed and is_plain_now(self) else None
+        loss = self._graphed.whole(x, labels) if self._graphed and not weights and is_plain_now(self) else None
         self._has_stepped = loss is not None
-        return super().training_loss(x, labels) if loss is None else loss
+        return super().training_loss(x, labels, *weights) if loss is None else loss
 
     def backward(self, loss: Tensor, *arguments: Any, **named: Any) -> None:
         if not self._has_stepped:
@@ -117,26 +124,26 @@ class LogicModel(Supervised):
     def on_train_end(self) -> None:
         self._graphed, self._has_stepped = None, False
 
-    def _score(self, x: Tensor, labels: Tensor) -> None:
+    def _score(self, x: Tensor, *truth: Tensor) -> None:
         if x.is_cuda and self.is_fitting:
             # The layers in eval() compute the circuit, and a GPU runs them in less time than it takes to make one.
-            self.metric.update(self._decide_by_layers(x), labels)
+            self.metric.update(self._decide_by_layers(x), *truth)
         else:
             self._validated = self._validated or self.to_circuit()
-            super()._score(x, labels)
+            super()._score(x, *truth)
         # The relaxed pass runs in train(), and its noise must not move the generator that training draws from.
         with torch.random.fork_rng([self.device] if x.is_cuda else []):
             self.network.train()
             relaxed = self._decide_by_layers(x)
             self.network.eval()
-        self.relaxed_metric.update(relaxed, labels)
+        self.relaxed_metric.update(relaxed, *truth)
 
     def _decide_by_layers(self, x: Tensor) -> Tensor:
         return torch.cat([self.task.decide(self(part)) for part in x.split(128)])
 
     def _collect_scores(self) -> dict[str, float]:
         discrete = super()._collect_scores()
-        name, relaxed = next(iter(self.task.scores(self.relaxed_metric.compute()).items()))
+        name, relaxed = next(iter(self.relaxed_metric.compute()[0].items()))
         self.relaxed_metric.reset()
         self._validated = None
         return {**discrete, f"relaxed_{name}": relaxed, "gap": relaxed - discrete[name]}

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from ..circuit import Label, Target
+from ..circuit.head import Kind
 from ..common.checks import positive_number, whole_number
 from ..common.memory import check_memory
 from ..nn import BitEncoder, Encoder, GroupSum, LogicLayer, LogicSequential, LookupLayer, architecture
+from ..nn.scaling import scaled_head
 from ..refit.growth import DEFAULT_TAU
 from . import sizing
 
@@ -27,6 +30,15 @@ class GateSettings:
     grad_factor: float
     parametrisation: Any
     candidates: int
+
+
+class Facts(NamedTuple):
+    """What is known of the data. `targets` are those of the training rows, unless they are classes."""
+
+    kind: Kind = "classes"
+    targets: np.ndarray | None = None
+    rows: int = 0
+    batch_size: int = 0
 
 
 class NetworkPlan:
@@ -66,22 +78,31 @@ class NetworkPlan:
         self.encoder = encoder if encoder is None or isinstance(encoder, Encoder) else BitEncoder(encoder)
         self.classes = None if classes is None else list(Target(classes).names)
 
-    def build_for_refitting(self, encoder: Encoder, classes: Sequence[Label], fan_in: int) -> LogicSequential:
-        top = LookupLayer(encoder.out_features, len(classes), fan_in)
-        return architecture.assemble([encoder, top, GroupSum(len(classes), self._tau or DEFAULT_TAU)])
+    def _head(self, count: int, voters: int, kind: Kind, targets: np.ndarray | None) -> GroupSum:
+        """With so many voters in each sum, or for refitting, with none."""
+        if kind == "classes":
+            return GroupSum(count, self._tau or (sizing.default_tau(voters) if voters else DEFAULT_TAU))
+        tau = self._tau or (sizing.default_tau(voters) if voters and kind == "labels" else None)
+        return scaled_head(kind, count, targets, tau, voters)
 
-    def build(self, encoder: Encoder, classes: Sequence[Label], rows: int = 0, batch_size: int = 0) -> LogicSequential:
+    def build_for_refitting(
+        self, encoder: Encoder, classes: Sequence[Label], fan_in: int, data: Facts
+    ) -> LogicSequential:
+        top = LookupLayer(encoder.out_features, len(classes), fan_in)
+        return architecture.assemble([encoder, top, self._head(len(classes), 0, data.kind, data.targets)])
+
+    def build(self, encoder: Encoder, classes: Sequence[Label], data: Facts) -> LogicSequential:
         parts, count = self.layers, len(classes)
         if not parts:
-            depth, width = sizing.default_shape(encoder.encoding, count, rows)
+            depth, width = sizing.default_shape(encoder.encoding, count, data.rows, data.kind)
             depth, width = self._depth or depth, self._width or width
             *hidden, last = width if isinstance(width, list) else [width] * depth
             parts = [{"type": "LogicLayer", "out_features": gates} for gates in [*hidden, last + -last % count]]
         widths = [part.get("out_features") for part in parts if isinstance(part, Mapping)]
         gates = sum(width for width in widths if isinstance(width, int))
-        check_memory(f"training {gates:,} gates", gates * (_BYTES_PER_GATE + 4 * batch_size))
+        check_memory(f"training {gates:,} gates", gates * (_BYTES_PER_GATE + 4 * data.batch_size))
         return architecture.assemble(
             [encoder, *parts],
             self._defaults,
-            lambda votes: GroupSum(count, self._tau or sizing.default_tau(votes // count)),
+            lambda votes: self._head(count, max(votes // count, 1), data.kind, data.targets),
         )

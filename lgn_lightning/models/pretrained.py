@@ -18,7 +18,7 @@ from ..hub.format import CIRCUIT, CONFIG, FORMAT_VERSION, SEEN_ROWS, WEIGHTS, ch
 from ..nn import architecture, gate_layers
 from ..nn.choices import thaw
 from .held_out import recover_seen_rows
-from .plan import NetworkPlan
+from .plan import Facts, NetworkPlan
 from .refitting import Refitting
 
 
@@ -85,7 +85,7 @@ class Pretrained(Refitting):
             super().prepare_for(data, scores_only)
         elif getattr(self, "_recovered", (None,))[0] is not data or not scores_only:
             seen = recover_seen_rows(self, data, self._lost_splits, scores_only)
-            data.read_as(self.encoder, self.classes, SeenRows(seen.files), scores_only)
+            data.read_as(self.encoder, self.classes, SeenRows(seen.files), scores_only, self.task.kind)
             self._recovered, self._lost_splits = (data,), self._lost_splits if scores_only else None
             self.seen = self.seen if scores_only else data.seen
 
@@ -124,6 +124,7 @@ class Pretrained(Refitting):
         saved, where = hub.load_model(folder_or_repo_id, "pt", **options), Path(folder_or_repo_id)
         if "hyperparameters" not in saved.config and "layers" not in saved.config:
             raise ModelFileError(f"{where} comes from a LightningModule of your own; open it with load_circuit")
+        cls.check_kind(saved.circuit.head.target.kind)
         # First without memory: an absurd size then meets the real files before anything is allocated for it.
         with reading(where / CONFIG), torch.device("meta"):
             outline = architecture.assemble(saved.config["layers"])
@@ -175,13 +176,17 @@ class Pretrained(Refitting):
             encoder: Any = self.plan.encoder or network[0]
             with torch.device("meta"):
                 planned = (
-                    self.plan.build(encoder, saved["classes"]) if self.plan.layers else [encoder, *list(network)[1:]]
+                    self.plan.build(encoder, saved["classes"], Facts())
+                    if self.plan.layers
+                    else [encoder, *list(network)[1:]]
                 )
         described = architecture.describe(network)
         if self.is_built and (architecture.describe(self.network), self.classes) == (described, saved["classes"]):
             return
+        # The head of numbers or labels follows from the data.
+        compared = slice(None if network[-1].kind == "classes" else -1)
         for name, differs in [
-            ("layers or encoder", architecture.describe(planned) != described),
+            ("layers or encoder", architecture.describe(planned)[compared] != described[compared]),
             ("classes", self.plan.classes not in (None, saved["classes"])),
         ]:
             if differs:

@@ -42,12 +42,11 @@ class Refitting(LogicModel):
             return
         if (data := our_data(self.trainer)) is None:
             raise ValueError("refitting takes many rows at once, so it needs one of our DataModules")
-        if isinstance(self.network[-1], WeightedSum):
+        if self.task.kind == "classes" and isinstance(self.network[-1], WeightedSum):
             raise ValueError("this model was made for a budget, and cannot train further; fit a new one to that budget")
-        shared = {"add_up": self._add_up, "rank": self.global_rank} if self.trainer.world_size > 1 else {}
-        self._sweeps = Sweeps(
-            self.network, data, self.hparams["nodes"], self.task.weights, searches=self.hparams["searches"], **shared
-        )
+        processes = self.trainer.world_size
+        shared = {"add_up": self._add_up, "rank": self.global_rank, "processes": processes} if processes > 1 else {}
+        self._sweeps = Sweeps(self, data, self.hparams["nodes"], searches=self.hparams["searches"], **shared)
         data.served = self._sweeps.rows, self._sweeps.size
         (state, steps), self._resumed = self._resumed, ({}, -1)
         self._sweeps.load_state_dict(state)
@@ -79,15 +78,14 @@ class Refitting(LogicModel):
     def _finish(self) -> None:
         if self._sweeps:
             self.kept_step, self._sweeps = self._sweeps.finish(), None
+            self.task.units = self.network[-1].scale, self.network[-1].offset
 
-    def _score(self, x: Tensor, labels: Tensor) -> None:
+    def _score(self, x: Tensor, *truth: Tensor) -> None:
         if not self._sweeps:
-            return super()._score(x, labels)
-        # Far quicker than making a circuit after each sweep.
-        search = self._sweeps.search
-        decided = torch.from_numpy(search.pack(x, for_search=False).votes(search.nodes()).argmax(1))
+            return super()._score(x, *truth)
+        decided = self.task.decide(self._sweeps.scores(x))
         for metric in (self.metric, self.relaxed_metric):
-            metric.update(decided.to(labels.device), labels)
+            metric.update(decided, *truth)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -3,16 +3,19 @@
 import math
 
 from ..circuit.encodings import Encoding
+from ..circuit.head import Kind
 
-_FEWEST_VOTES, _MOST_VOTES, _WIDEST = 200, 800, 24_000
+_FEWEST_VOTES, _MOST_VOTES, _VOTES_OF_A_NUMBER, _WIDEST = 200, 800, 2000, 24_000
 
 
-def default_shape(encoding: Encoding, classes: int, rows: int) -> tuple[int, int]:
+def default_shape(encoding: Encoding, classes: int, rows: int, kind: Kind = "classes") -> tuple[int, int]:
     """Depth and width. `rows` is 0 where it is not known."""
     if encoding.kind == "image":
         return 4, max(12_000, _FEWEST_VOTES * classes, encoding.bits)
     # More rows and more classes both leave more to learn. Depth is what finds the interactions between columns.
     votes = min(max(round(rows * (classes - 1) / 150, -1), _FEWEST_VOTES), _MOST_VOTES)
+    if kind == "numbers":
+        return 4, max(min(_VOTES_OF_A_NUMBER * classes, max(_WIDEST, _FEWEST_VOTES * classes)), encoding.bits)
     width = min(int(votes) * classes, max(_WIDEST, 50 * classes))
     return 5 if votes == _FEWEST_VOTES else 8, max(width, encoding.bits)
 

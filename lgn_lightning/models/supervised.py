@@ -16,12 +16,13 @@ from torch import Tensor, nn
 from ..callbacks.outcome import SelfScoring, our_data
 from ..callbacks.schedules import interpolate
 from ..circuit import Label
+from ..circuit.head import Kind
 from ..common.checks import one_of, positive_number
 from ..data import LogicDataModule
 from ..data.seen import SeenRows
-from ..nn import Encoder, parameter_groups
+from ..nn import Encoder, GroupSum, parameter_groups
 from ..nn.nested import leaves
-from .tasks import Classification
+from .tasks import TASK_OF_KIND, Task, Totals
 
 Schedule = Literal["constant", "linear", "cosine"]
 
@@ -36,7 +37,7 @@ def _is_json(value: Any) -> bool:
 
 
 class Supervised(LightningModule, SelfScoring):
-    """A network and a task, on batches of (input, target), trained with Adam.
+    """A network and a task, on batches of (input, target) or (input, target, weight), trained with Adam.
 
     The network may wait for the DataModule to describe its data.
 
@@ -51,7 +52,9 @@ class Supervised(LightningModule, SelfScoring):
     """
 
     network: nn.Sequential
-    task: Classification
+    task: Task
+    kinds: tuple[Kind, ...] = ("classes",)
+    """What it can predict."""
 
     def __init__(self, settings: dict[str, Any], unsaved: Sequence[str] = ()) -> None:
         super().__init__()
@@ -72,7 +75,7 @@ class Supervised(LightningModule, SelfScoring):
         self.report: dict[str, Any] = {}
         self.seen = SeenRows()
         self._total_steps = math.inf
-        self._labels_are_checked = False
+        self._labels_are_checked = self._has_weights = False
         self._resumed_generators: dict[str, Tensor] | None = None
 
     @abstractmethod
@@ -80,8 +83,16 @@ class Supervised(LightningModule, SelfScoring):
         """Creates the network for this data, and hands it to `adopt`."""
 
     def adopt(self, network: nn.Sequential, classes: Sequence[Label]) -> None:
-        self.network, self.task = network, Classification(classes)
-        self.metric = self.task.metric()
+        top: Any = network[-1] if isinstance(network[-1], GroupSum) else GroupSum
+        self.check_kind(top.kind)
+        self.network, self.task = network, TASK_OF_KIND[top.kind](classes, top.scale, top.offset)
+        self.metric = Totals(self.task)
+
+    @classmethod
+    def check_kind(cls, kind: Kind) -> None:
+        if kind not in cls.kinds:
+            other = "LogicRegressor" if kind == "numbers" else "LogicClassifier"
+            raise ValueError(f"{cls.__name__} predicts {' or '.join(cls.kinds)}; for {kind}, use {other}")
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -125,7 +136,7 @@ class Supervised(LightningModule, SelfScoring):
     def prepare_for(self, data: LogicDataModule, scores_only: bool = False) -> None:
         """Builds the network from the data's description, or if there is one, has the data read in its terms."""
         if self.is_built:
-            data.read_as(self.encoder, self.classes, self.seen, scores_only)
+            data.read_as(self.encoder, self.classes, self.seen, scores_only, self.task.kind)
         else:
             self.build(data)
 
@@ -139,6 +150,7 @@ class Supervised(LightningModule, SelfScoring):
     def on_fit_start(self) -> None:
         data = our_data(self.trainer)
         self.seen = data.seen if data else self.seen
+        self._has_weights = bool(data and getattr(data.splits.get("validation"), "weights", None) is not None)
         self.task.weigh(self.hparams["class_weights"], data)
         self.task.to(self.device)
         self.train()
@@ -167,15 +179,19 @@ class Supervised(LightningModule, SelfScoring):
         steps = self.trainer.estimated_stepping_batches
         self._total_steps = steps if steps > 0 else math.inf
 
-    def _checked(self, batch: Any) -> tuple[Tensor, Tensor]:
-        x, labels = batch
-        return x, labels if self._labels_are_checked else self.task.checked(labels, len(x))
+    def _checked(self, batch: Any) -> tuple[Tensor, ...]:
+        x, labels, *weights = batch
+        if self._labels_are_checked:
+            return x, labels, *weights
+        if len(weights) > 1 or any(one.shape != (len(x),) or not one.is_floating_point() for one in weights):
+            raise ValueError("a batch is an input, a target and perhaps a float weight for each sample")
+        return x, self.task.checked(labels, len(x)), *weights
 
-    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self.task.loss(logits, labels)
+    def loss(self, logits: Tensor, labels: Tensor, *weights: Tensor) -> Tensor:
+        return self.task.loss(logits, labels, *weights)
 
-    def training_loss(self, x: Tensor, labels: Tensor) -> Tensor:
-        return self.loss(self(x), labels)
+    def training_loss(self, x: Tensor, labels: Tensor, *weights: Tensor) -> Tensor:
+        return self.loss(self(x), labels, *weights)
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         if self._resumed_generators:
@@ -200,13 +216,13 @@ class Supervised(LightningModule, SelfScoring):
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
 
-    def _score(self, x: Tensor, labels: Tensor) -> None:
-        self.metric.update(self.decide(x).long(), labels)
+    def _score(self, x: Tensor, *truth: Tensor) -> None:
+        self.metric.update(self.decide(x), *truth)
 
     def _collect_scores(self) -> dict[str, float]:
-        computed = self.metric.compute()
+        scores, _ = self.metric.compute()
         self.metric.reset()
-        return self.task.scores(computed)
+        return scores
 
     def _log_scores(self, split: str) -> None:
         # torchmetrics has summed over the processes already, so each logs the same numbers.
@@ -215,14 +231,20 @@ class Supervised(LightningModule, SelfScoring):
 
     @property
     def monitor(self) -> str | None:
-        return "balanced_accuracy" if self.hparams["class_weights"] else "accuracy"
+        return self.choosing_score
+
+    @property
+    def choosing_score(self) -> str:
+        name = "balanced_accuracy" if self.hparams["class_weights"] else self.task.main_score
+        return f"weighted_{name}" if self._has_weights else name
 
     @torch.no_grad()
     def score_batches(self, batches: Iterable[Any]) -> dict[str, Any]:
-        metric = self.task.metric(sync_on_compute=False)
-        for x, labels in batches:
-            metric.update(self.decide(x).cpu().long(), labels.cpu().long())
-        return self.task.report(metric.compute())
+        metric = Totals(self.task, sync_on_compute=False)
+        for x, labels, *weights in batches:
+            metric.update(self.decide(x), self.task.checked(labels, len(x)), *weights)
+        scores, details = metric.compute()
+        return scores | details
 
     def snapshot(self) -> Self:
         # Whatever else a subclass holds is shared, since it may not bear copying.

@@ -10,7 +10,7 @@ from ..kernels import functional
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
-from .group_sum import GroupSum
+from .group_sum import GroupSum, WeightedSum
 
 
 class LogicSequential(nn.Sequential):
@@ -45,7 +45,8 @@ def _is_plain(module: nn.Module, kind: type) -> bool:
 def _is_stack(modules: list[nn.Module]) -> bool:
     *layers, head = modules
     fixed = all(_is_plain(layer, LogicLayer) and layer.training and layer.learned_wires is None for layer in layers)
-    return len(layers) > 0 and fixed and _is_plain(head, GroupSum)
+    counts = _is_plain(head, GroupSum) or (_is_plain(head, WeightedSum) and head.weights is None)
+    return len(layers) > 0 and fixed and counts
 
 
 def _run_stack(x: Tensor, layers: list[Any], head: Any) -> Tensor:
@@ -59,4 +60,4 @@ def _run_stack(x: Tensor, layers: list[Any], head: Any) -> Tensor:
     packs = x.dtype == torch.bool and all(layer.sampler == "gumbel" for layer in layers)
     rows = to_feature_major(x, torch.bool if packs else activation_type(x, layers[0].weight.dtype))
     parts = [(layer.choice(), layer.wires, layer.grad_factor) for layer in layers]
-    return with_leading_shape(functional.stack(rows, parts, head.classes, 1 / head.tau), x)
+    return head.finish(with_leading_shape(functional.stack(rows, parts, head.classes, 1 / head.tau), x))

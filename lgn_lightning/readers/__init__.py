@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from ..circuit.encodings import Encoding, ImageEncoding, TableEncoding
+from ..circuit.encodings import Encoding, ImageEncoding, SensorEncoding, TableEncoding
 from ..common.arrays import Array
 
 __all__ = ["prepare"]
@@ -11,6 +11,10 @@ __all__ = ["prepare"]
 
 def prepare(encoding: Encoding, raw: Any) -> Array:
     """Raw data as an encoding's rows of bytes. The libraries for tables and pictures are imported only if needed."""
+    if isinstance(encoding, SensorEncoding):
+        from .recordings import encode_readings
+
+        return encode_readings(encoding, raw)
     if isinstance(encoding, TableEncoding):
         from .encode import encode_table
 

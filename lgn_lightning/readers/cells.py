@@ -1,5 +1,6 @@
 """The meaning of cells as people write them: numbers, dates, categories and gaps."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from ..circuit.encodings import Writing
 from ..common.text import listing
 from .dates import DateReader, looks_like_date, to_days
 from .frames import is_text
-from .spelling import TRUTH_VALUES, as_number, match_spellings
+from .spelling import TRUTH_VALUES, as_number, by_value, match_spellings
 
 UNKNOWN, GAP = -1, -2
 GAPS = ("", "?")
@@ -105,6 +106,12 @@ class Cells:
             codes = "|".join(map(_spellings, self.missing))
             gaps = pc.or_(gaps, pc.match_substring_regex(text, f"^({codes})$", ignore_case=True))
         return pc.if_else(gaps, None, text)
+
+    def name_hashes(self, column: pa.ChunkedArray) -> np.ndarray:
+        """Uint64: equal for spellings of one name, and 0 for a gap."""
+        names, which = distinct(self.text(column))
+        digests = [hashlib.blake2b(by_value(name).encode(errors="replace"), digest_size=8).digest() for name in names]
+        return np.frombuffer(b"".join([*digests, bytes(8)]), np.uint64)[which]
 
     def _text_among_numbers(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
         text = self.text(column)

@@ -69,8 +69,8 @@ class HeaderFinder:
             if self.names:
                 raise ValueError(f"the table has {count} columns, and {len(self.names)} names were given")
             return numbered_columns(count)
-        layout, target = self.trained.layout, self.trained.target
-        unlabelled = [name for name in layout if name is None or name != target]
+        layout = self.trained.layout
+        unlabelled = [name for name in layout if name not in self.trained.targets]
         for names in (layout, unlabelled):
             if len(names) == count:
                 return [f"\0unread {index}" if name is None else name for index, name in enumerate(names)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..circuit import Circuit
-from ..circuit.encodings import Encoding, ImageEncoding, TableEncoding
+from ..circuit.encodings import Encoding, ImageEncoding, SensorEncoding, TableEncoding
 from ..common.text import counted, listing
 from .sources import local_path
 
@@ -21,13 +21,14 @@ class Chunk(NamedTuple):
         rows: Prepared.
         files: Where they come from: one file for all, or for pictures, one each.
         numbers: Their rows in that file, from 1, as a spreadsheet counts them.
-        table: For a table, its cells.
+        table, cells: For a table, its cells, and what reads them.
     """
 
     rows: np.ndarray
     files: Sequence[Any]
     numbers: np.ndarray | None = None
     table: Any = None
+    cells: Any = None
 
 
 def read_inputs(encoding: Encoding, files: Sequence[str], /, **table_format: Any) -> Iterator[Chunk]:
@@ -36,15 +37,19 @@ def read_inputs(encoding: Encoding, files: Sequence[str], /, **table_format: Any
         return _arrays(encoding, files)
     if any(arrays):
         raise ValueError(".npy arrays cannot be mixed with other files")
+    if isinstance(encoding, SensorEncoding):
+        return _recordings(encoding, files, table_format)
     return _pictures(encoding, files) if isinstance(encoding, ImageEncoding) else _tables(encoding, files, table_format)
 
 
 def labels_of(chunk: Chunk, circuit: Circuit) -> np.ndarray | None:
-    """Class indices, if every row has a known label: in the training file's label column, or as its folder's name."""
+    """Class indices or targets, if all rows have them: in the training file's columns, or as their folders' names."""
     from .frames import find_column
     from .labels import LabelReader
 
     target = getattr(circuit.encoding, "target", None)
+    if circuit.head.target.kind != "classes":
+        return _targets_of(chunk, getattr(circuit.encoding, "targets", ()))
     if chunk.numbers is None:
         labels = [Path(file).parent.name for file in chunk.files]
     elif chunk.table is not None and target and (index := find_column(chunk.table.column_names, target)) is not None:
@@ -57,10 +62,47 @@ def labels_of(chunk: Chunk, circuit: Circuit) -> np.ndarray | None:
         return None
 
 
+def _targets_of(chunk: Chunk, names: Sequence[str]) -> np.ndarray | None:
+    from .frames import select_columns
+
+    try:
+        readings = chunk.cells.numbers(
+            dict(zip(names, select_columns(chunk.table, names).columns, strict=True)), truths=True
+        )
+        values = np.column_stack([readings[name].values for name in names])
+    except (ValueError, AttributeError):
+        return None
+    return values if np.isfinite(values).all() else None
+
+
+def _recordings(encoding: SensorEncoding, files: Sequence[str], table_format: dict[str, Any]) -> Iterator[Chunk]:
+    """A window has the line and the cells of its last reading."""
+    from .recordings import encode_stream
+    from .tables import TableFormat
+
+    for file in files:
+        rows, stream, windows = encode_stream(encoding, file, TableFormat(**table_format))
+        if not len(rows):
+            raise ValueError(f"{stream.name} has no unbroken stretch of {encoding.window} readings, which is a window")
+        if windows.counts.total():
+            gaps, short = counted(windows.counts["gap"], "gap"), counted(windows.counts["short"], "recording")
+            warnings.warn(
+                f"{stream.name} has {gaps}, and {short} shorter than a window. No window covers those; --numbered "
+                "gives each prediction the line of its last reading.",
+                stacklevel=2,
+            )
+        ends = windows.starts + encoding.window - 1
+        for own in np.split(np.arange(len(ends)), np.flatnonzero(np.diff(stream.file_of[ends])) + 1):
+            name, last = stream.files[stream.file_of[ends[own[0]]]], ends[own]
+            yield Chunk(rows[own], [name], stream.lines[last], stream.table.take(last), stream.source.cells)
+
+
 def _arrays(encoding: Encoding, files: Sequence[str]) -> Iterator[Chunk]:
     step = max(1, _BYTES_PER_CHUNK // encoding.features)
     for file in files:
         array = np.atleast_1d(np.load(local_path(file), mmap_mode="r"))
+        if isinstance(encoding, SensorEncoding) and array.ndim == 2:
+            step = max(len(array), 1)  # one recording
         for start in range(0, max(len(array), 1), step):
             rows = encoding.prepare(array[start : start + step])
             yield Chunk(rows, [file], start + 1 + np.arange(len(rows)))
@@ -100,7 +142,7 @@ def _tables(encoding: Encoding, files: Sequence[str], table_format: dict[str, An
                     )
             except ValueError as error:
                 raise ValueError(f"{source.name}: {error}") from error
-            yield Chunk(rows, [file], numbers, table)
+            yield Chunk(rows, [file], numbers, table, source.cells)
         if source.skipped:
             warnings.warn(
                 f"{source.name} has {counted(len(source.skipped), 'line')} without data, and so without a prediction: "

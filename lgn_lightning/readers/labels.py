@@ -29,7 +29,7 @@ class LabelReader:
     def __init__(self, label_map: Mapping[Any, Any] | None = None) -> None:
         self._map = dict(label_map or {})
 
-    def _mapped(self, labels: Sequence[Any]) -> list[Any]:
+    def mapped(self, labels: Sequence[Any]) -> list[Any]:
         meanings = list(self._map.values())
         found = match_spellings([str(label) for label in labels], [str(spelling) for spelling in self._map])
         return [label if index < 0 else meanings[index] for label, index in zip(labels, found, strict=True)]
@@ -37,7 +37,7 @@ class LabelReader:
     def classes(self, counts: Iterable[tuple[Any, int]], what: str) -> list[Label]:
         """The sorted classes, each in its commonest spelling."""
         counted = list(counts)
-        labels = self._mapped([label for label, _ in counted])
+        labels = self.mapped([label for label, _ in counted])
         are_whole = all((number := as_number(str(label))) is not None and number % 1 == 0 for label in labels)
         spellings: dict[str, Counter[Label]] = {}
         for label, (_, count) in zip(labels, counted, strict=True):
@@ -48,14 +48,12 @@ class LabelReader:
             found = f"only one class, {classes[0]!r}" if classes else "no labels"
             raise ValueError(f"{what} has {found}; training needs at least two classes")
         if len(classes) > MOST_CLASSES:
-            raise ValueError(
-                f"{what} has over {MOST_CLASSES:,} different values; it must hold classes, as there is no regression"
-            )
+            raise ValueError(f"{what} has over {MOST_CLASSES:,} different values, which is too many for classes")
         return sorted(classes, key=lambda label: (isinstance(label, str), label))
 
     def indices(self, labels: Sequence[Any], classes: Sequence[Label], what: str) -> np.ndarray:
         """The class of each of these distinct labels."""
-        found = match_spellings([str(label) for label in self._mapped(labels)], [str(label) for label in classes])
+        found = match_spellings([str(label) for label in self.mapped(labels)], [str(label) for label in classes])
         if unknown := [label for label, index in zip(labels, found, strict=True) if index < 0]:
             raise ValueError(
                 f"{what} has labels that training never saw: {listing(unknown)}. The classes are {listing(classes)}. "

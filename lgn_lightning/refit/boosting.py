@@ -1,6 +1,7 @@
 """Boosts `Terms`: the most accuracy for each comparison that a processor makes.
 
-A term's wires are chosen one at a time, by Newton's estimate of what its cells could then take off the log loss.
+A term's wires are chosen one at a time, by Newton's estimate of what its cells could then take off the loss: the log
+loss, or for numbers the squared error.
 """
 
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csc_array
 
+from ..circuit.head import Kind, sigmoid
 from ..circuit.terms import Terms
 
 _RIDGE, _NEWTON_STEPS, _WIRES_PER_REFIT = 2.0, 3, 2
@@ -20,7 +22,7 @@ class TermShape:
     Attributes:
         fan_in: A term's wires.
         value_bits: Those of a cell's signed value.
-        tau: Values divided by this are logits.
+        tau: Values divided by this are logits, or standardised numbers.
         new_bit_share: How much of its gain counts for a bit that no term reads yet.
     """
 
@@ -34,18 +36,26 @@ class Booster:
     """On one batch of prepared rows. Of two classes, only the second gets votes.
 
     Args:
+        truth: [sums, rows]: 0 and 1, or numbers around 0.
+        weights: One for each row.
         tests: As in `Encoding`.
-        weights: One for each class.
     """
 
     def __init__(
-        self, rows: np.ndarray, labels: np.ndarray, tests: np.ndarray, weights: np.ndarray, shape: TermShape, seed: int
+        self,
+        rows: np.ndarray,
+        kind: Kind,
+        truth: np.ndarray,
+        weights: np.ndarray,
+        tests: np.ndarray,
+        shape: TermShape,
+        seed: int,
     ) -> None:
-        self._columns, self._labels, self._tests, self._shape = np.ascontiguousarray(rows.T), labels, tests, shape
-        self._classes, self._weights = len(weights), weights[labels].astype(np.float32)
-        self._first = int(self._classes == 2)
-        self._truth = (labels == np.arange(self._first, self._classes)[:, None]).astype(np.float32)
-        self._generator, self._rows = np.random.default_rng(seed), np.arange(len(labels))
+        self._columns, self._kind, self._tests, self._shape = np.ascontiguousarray(rows.T), kind, tests, shape
+        self._totals, self._weights = truth @ weights, weights.astype(np.float32)
+        self._first = int(kind == "classes" and len(truth) == 2)
+        self._truth = truth[self._first :].astype(np.float32, order="C")
+        self._generator, self._rows = np.random.default_rng(seed), np.arange(len(rows))
         self._limits = -(2 ** (shape.value_bits - 1)), 2 ** (shape.value_bits - 1) - 1
 
     def fitted(self, terms: Terms | None, count: int) -> Terms:
@@ -69,9 +79,12 @@ class Booster:
         return Terms(wires, sums + self._first, values, bias)
 
     def _none(self) -> Terms:
-        prior = np.log(np.bincount(self._labels, self._weights, self._classes) + 1)
+        prior = np.zeros(len(self._totals))
+        if self._kind != "numbers":
+            others = self._totals[0] if self._kind == "classes" else self._weights.sum() - self._totals
+            prior = np.log((self._totals + 1) / (others + 1))
         cells = np.zeros((0, 2**self._shape.fan_in), np.int64)
-        bias = np.round(self._shape.tau * (prior - prior[0])).astype(np.int64)
+        bias = np.round(self._shape.tau * prior).astype(np.int64)
         return Terms(np.zeros((0, self._shape.fan_in), np.int64), cells, cells, bias)
 
     def _cells(self, wires: np.ndarray) -> np.ndarray:
@@ -86,19 +99,24 @@ class Booster:
         table[sums, np.arange(len(sums))] = values / self._shape.tau
         return table.take(cells, 1)
 
-    def _softmax(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """With the logarithm of its denominator."""
+    def _means(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the scores expect of the truth, and for each row, the part of its loss that is not linear in them."""
+        if self._kind == "numbers":
+            return scores, np.square(scores).sum(0) / 2
+        if self._kind == "labels":
+            return sigmoid(scores), np.logaddexp(0, scores).sum(0)
         top = scores.max(0).clip(0 if self._first else None)
         powers = np.exp(scores - top)
         total = powers.sum(0) + (np.exp(-top) if self._first else 0)
         return powers / total, np.log(total) + top
 
     def _derivatives(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        chances = self._softmax(scores)[0]
-        return self._weights * (self._truth - chances), self._weights * chances * (1 - chances)
+        means = self._means(scores)[0]
+        curve = np.ones_like(means) if self._kind == "numbers" else means * (1 - means)
+        return self._weights * (self._truth - means), self._weights * curve
 
     def _loss(self, scores: np.ndarray, values: np.ndarray) -> float:
-        losses = self._softmax(scores)[1] - (scores * self._truth).sum(0)
+        losses = self._means(scores)[1] - (scores * self._truth).sum(0)
         return float(self._weights @ losses.astype(float) + _RIDGE / 2 * np.square(values / self._shape.tau).sum())
 
     def _worth(self, sums: np.ndarray) -> np.ndarray:
@@ -130,11 +148,13 @@ class Booster:
         slope, curve = totals[everywhere, new_sums], totals[everywhere, new_sums + len(self._truth)]
         # The other classes' share of the softmax stays as it is, so the steps need only one score a row.
         chosen = new_sums[cells], self._rows
-        odds = self._softmax(rest)[0][chosen].astype(float).clip(1e-7, 1 - 1e-7)
+        odds = self._means(rest)[0][chosen].astype(float).clip(1e-7, 1 - 1e-7)
         odds, truth = odds / (1 - odds), self._truth[chosen]
         for _ in range(_NEWTON_STEPS + 1):
             logits += ((slope - _RIDGE * logits) / (curve + _RIDGE)).clip(-2, 2)
             logits = logits.clip(*(limit / self._shape.tau for limit in self._limits))
+            if self._kind == "numbers":
+                break  # the first step is exact
             chances = 1 - 1 / (1 + odds * np.exp(logits)[cells])
             parts = truth - chances, chances * (1 - chances)
             slope, curve = (np.bincount(cells, self._weights * part, len(sums)) for part in parts)

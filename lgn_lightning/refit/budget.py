@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..circuit import Circuit, Deployment
-from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
+from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau, with_best_thresholds
 from ..export.costs import Costs, costs_by_form
 from .families import Family
-from .growth import brier_score
+from .objective import Objective, sample_weights
 
 _GROWTH, _MOST_LOAD = 1.5, 2.5
 _WORTH_GROWING, _PATIENCE = 0.995, 3
@@ -23,7 +23,7 @@ class Candidate:
     """
     Attributes:
         load: The largest share that it takes of any limit.
-        loss, accuracy: On the validation rows.
+        loss, score: On the validation rows.
         origin: Its family, its state and its size, if a sweep made it.
     """
 
@@ -31,7 +31,7 @@ class Candidate:
     costs: Costs
     load: float
     loss: float
-    accuracy: float
+    score: float
     origin: tuple[Family, Any, int] | None
 
     @property
@@ -57,8 +57,8 @@ class BudgetSearch:
         limits: By the name of a cost.
         input_type: That of the C.
         draw: Gives a batch of training rows, of at most so many.
-        judges: Prepared validation rows, and their labels.
-        weights: One for each class.
+        judges: A batch of validation rows, which are prepared.
+        score: Of a circuit's decisions on a batch.
 
     Attributes:
         candidates: Every circuit so far.
@@ -69,12 +69,13 @@ class BudgetSearch:
         limits: Mapping[str, int],
         input_type: str,
         draw: Callable[[int], Any],
-        judges: tuple[np.ndarray, np.ndarray],
-        weights: np.ndarray,
+        judges: Sequence[Any],
+        objective: Objective,
+        score: Callable[[np.ndarray, Any], float],
         seed: int,
     ) -> None:
         self.limits, self._input_type, self._draw, self._judges = limits, input_type, draw, judges
-        self._weights, self._seed = weights, seed
+        self._objective, self._score, self._seed = objective, score, seed
         self.candidates: list[Candidate] = []
 
     def _load(self, costs: Costs) -> float:
@@ -82,14 +83,21 @@ class BudgetSearch:
 
     def consider(self, circuit: Circuit, origin: tuple[Family, Any, int] | None = None) -> Candidate:
         """Scores it, and gives it the form of C that suits the budget: of those that fit, the fastest."""
+        rows, labels = (one.numpy() for one in self._judges[:2])
+        (votes, decided), head, tau = circuit.run(rows), circuit.head, None
+        scores = head.scores(votes)
+        if head.target.kind == "classes":
+            scores = votes / (tau := calibrated_tau(votes, labels))
+        else:
+            if head.target.kind == "labels" and origin:
+                head = with_best_thresholds(head, scores, labels, sample_weights(self._judges))
+            decided = head.decide(votes + (head.bias - circuit.head.bias), decided)
+            circuit = circuit if head is circuit.head else Circuit(circuit.stages, head, circuit.encoding)
         forms = costs_by_form(circuit, self._input_type)
         form = min(forms, key=lambda name: (max(self._load(forms[name]), 1), forms[name].instructions))
-        rows, labels = self._judges
-        votes, winners = circuit.run(rows)
-        tau = calibrated_tau(votes, labels)
         circuit.deployment = Deployment(self._input_type, form, tau if len(labels) >= FEWEST_CALIBRATING_ROWS else None)
-        scores = brier_score(votes, labels, tau, self._weights), float((winners == labels).mean())
-        self.candidates.append(Candidate(circuit, forms[form], self._load(forms[form]), *scores, origin))
+        judged = self._objective.loss(scores, self._judges), self._score(decided, self._judges)
+        self.candidates.append(Candidate(circuit, forms[form], self._load(forms[form]), *judged, origin))
         return self.candidates[-1]
 
     def sweep(self, family: Family, state: Any, size: int) -> tuple[Any, Candidate]:

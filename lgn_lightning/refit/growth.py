@@ -12,14 +12,6 @@ _FIRST_ROUNDS, _MOST_ROUNDS = 6, 48
 _WORTH_GOING_ON, _PATIENCE_ON_FRESH_ROWS = 0.98, 3
 
 
-def brier_score(votes: np.ndarray, labels: np.ndarray, tau: float, weights: np.ndarray) -> float:
-    """Steadier than accuracy on few rows, and unlike the log loss, not ruled by a few wrong labels."""
-    errors = np.exp((votes - votes.max(1, keepdims=True)) / tau)
-    errors /= errors.sum(1, keepdims=True)
-    errors[np.arange(len(labels)), labels] -= 1
-    return float(np.average(np.square(errors).sum(1), weights=weights[labels]))
-
-
 @dataclass
 class Growth:
     """The layer doubles in each sweep, and the one with the least loss on held-out rows is kept.

@@ -112,7 +112,7 @@ class Boost:
     entries: int
     rate: int
     ridge: int
-    most_value: int = 2**14 - 1
+    most_value: int = 2**12 - 1
 
     @property
     def reach(self) -> int:

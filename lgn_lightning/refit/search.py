@@ -1,6 +1,7 @@
 """The search, in terms of a circuit's stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from torch import nn
 from ..circuit import Stage
 from ..nn import LogicSequential
 from . import native, twin
+from .growth import Growth
 from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
+from .objective import Objective
 
 _UNITS, _SHRINK, _SHARE, _OPENING, _THOROUGH_TILES = 8, 1, 128, 8, 6
+_HEAVIEST_ROW = 2
 _MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
 _VALUES_AT_ONCE = {True: 2**22, False: 2**28}  # on a CPU, and on a GPU
 
@@ -24,12 +28,12 @@ def _reversed(tables: np.ndarray, fan_in: int) -> np.ndarray:
 
 
 class Search:
-    """For a network that ends in a `LookupLayer` and a `GroupSum`. It leaves the network as it is.
+    """For a network that ends in a `LookupLayer` and a `GroupSum`. Only `install` changes the network.
 
     Args:
         network: Its layers below the tables give the candidate bits.
         searches: The wires that each table chooses again in a sweep.
-        add_up, rank: Where several processes each hold some of the rows.
+        add_up, rank, processes: Where several processes each hold some of the rows.
         opening: As in `Sweep`.
         is_thorough: Look at more of the candidates. That suits a small layer on many rows, which cannot overfit.
     """
@@ -37,12 +41,16 @@ class Search:
     def __init__(
         self,
         network: nn.Sequential,
+        objective: Objective,
         searches: int = 1,
         add_up: AddUp | None = None,
         rank: int = 0,
+        processes: int = 1,
         opening: int = _OPENING,
         is_thorough: bool = False,
     ) -> None:
+        self._network: Any = network
+        self._objective, self._processes = objective, processes
         parts: list[Any] = list(network)
         *below, self._layer, head = parts
         self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features
@@ -71,6 +79,17 @@ class Search:
         tables = _reversed(stage.tables, stage.fan_in).reshape(self.classes, -1)
         return Nodes(wires.T.astype(np.int32, order="C"), tables.T.copy())
 
+    def growth(self, most: int | None, rows_are_fresh: bool, inherited: int) -> Growth:
+        """`most` are the rounds that the user asked for, and `inherited` those from before this fit."""
+        return Growth.planned(most, self.tau, rows_are_fresh)
+
+    def is_complete(self, nodes: Nodes, growth: Growth) -> bool:
+        """Whether another sweep could change nothing."""
+        return False
+
+    def install(self, nodes: Nodes) -> None:
+        self._layer.from_stages(self.stages(nodes))
+
     def stages(self, nodes: Nodes) -> list[Stage]:
         wires = self._bit_at[nodes.wires.T.reshape(nodes.wires.shape[2], -1)[::-1]]
         return [Stage(self._bits, _reversed(nodes.tables.T.ravel(), len(wires)), wires)]
@@ -86,21 +105,31 @@ class Search:
         backend = native if native.library() else twin
         return backend.Bits(rows.flatten(1).cpu().numpy(), self._tests, for_search)
 
-    def sweep(self, nodes: Nodes, rounds: int, batch: Sequence[torch.Tensor], weights: np.ndarray, seed: int) -> Nodes:
+    def scores(self, bits: Any, nodes: Nodes) -> np.ndarray:
+        """[rows, sums], as the network would give them."""
+        return bits.votes(nodes) / self.tau
+
+    def sweep(self, nodes: Nodes, rounds: int, batch: Sequence[torch.Tensor], seed: int) -> Nodes:
         """Adds rounds until there are so many, and fits the earlier ones again."""
-        bits, labels = self.pack(batch[0]), batch[1].cpu().numpy()
-        sweep = Sweep(
-            labels,
-            (weights * min(_UNITS, MOST_UNITS / weights.max()))[labels],
-            np.r_[len(nodes) : rounds, : len(nodes)],
-            seed % 2**31,
-            self.tau,
-            self._searches,
-            self._tiles,
-            self._share,
-            _SHRINK,
-            self._opening,
-            first_row=self._rank * len(labels),
-            add_up=self._add_up,
+        rows, labels, weights = batch[0], batch[1].cpu().numpy(), self._objective.row_weights(batch)
+        heaviest = 1 if self._objective.class_weights is None else self._objective.class_weights.max()
+        if len(batch) > 2:
+            # A row has only so many units, so a heavy one is taken several times.
+            copies = np.ceil(batch[2].cpu().numpy() / _HEAVIEST_ROW).astype(int)
+            taken = np.arange(len(labels)).repeat(copies)
+            rows, labels, weights = rows[torch.from_numpy(taken)], labels[taken], (weights / copies.clip(1))[taken]
+            heaviest *= _HEAVIEST_ROW
+        units = (weights * min(_UNITS, MOST_UNITS / heaviest)).clip(max=MOST_UNITS)
+        order = np.r_[len(nodes) : rounds, : len(nodes)]
+        return self.pack(rows).sweep(
+            nodes, replace(self._settings(seed, len(labels)), labels=labels, units=units, order=order)
         )
-        return bits.sweep(nodes, sweep)
+
+    def take_back(self, nodes: Nodes, batch: Sequence[torch.Tensor], seed: int, inherited: int) -> Nodes:
+        """As many nodes, for rows that include those that have judged them."""
+        return self.sweep(nodes, len(nodes), batch, seed) if len(nodes) > 1 else nodes
+
+    def _settings(self, seed: int, rows: int) -> Sweep:
+        none = np.zeros(0, np.int32)
+        own = self._searches, self._tiles, self._share, _SHRINK, self._opening
+        return Sweep(none, none, none, seed % 2**31, self.tau, *own, first_row=self._rank * rows, add_up=self._add_up)

@@ -80,7 +80,7 @@ class Bits:
 
     def boost(self, terms: Nodes, sweep: Sweep, boost: Boost) -> Nodes:
         fitted, scores, weights = terms.padded(0), boost.scores.astype(np.int64), boost.weights.astype(np.int64)
-        prices, sizes = np.full(self.features, sweep.opening), {}
+        prices, sizes = np.full(self.features, sweep.opening), dict[int, int]()
         for round_, own in np.ndindex(terms.wires.shape[:2]):
             wires, values = fitted.wires[round_, own], fitted.tables[round_, own]
             means, slopes = scores[own], 1

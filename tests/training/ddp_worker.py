@@ -22,7 +22,7 @@ class Witness(Callback):
         self.seen.setdefault("gradients", [value.grad.clone() for value in module.parameters()])
 
     def on_validation_batch_end(self, trainer, module, *_):
-        self.seen["counted"] = int(module.metric.confmat.sum())
+        self.seen["counted"] = int(module.metric.bits.view(torch.float64)[0].sum())
 
     def on_train_end(self, trainer, module):
         self.seen |= {"accuracy": trainer.callback_metrics["val/accuracy"].item(), "last": module.state_dict()}

@@ -126,7 +126,7 @@ class TableEncoding(Encoding):
         columns: In the order of their bits.
         layout: All the training file's columns, in its order. They name the columns of rows without a header. One
             that the circuit does not read is None.
-        target: The one among them that held the labels.
+        target: The one among them that held the labels, or several.
         writing: How that file was written.
     """
 
@@ -135,16 +135,22 @@ class TableEncoding(Encoding):
 
     columns: tuple[Column, ...]
     layout: tuple[str | None, ...] = ()
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
     writing: Writing = _UNSTATED
 
     def __post_init__(self) -> None:
         given: tuple[Any, ...] = tuple(self.columns)
         object.__setattr__(self, "columns", tuple(Column(**one) if isinstance(one, dict) else one for one in given))
         object.__setattr__(self, "layout", tuple(self.layout) or tuple(column.name for column in self.columns))
+        if isinstance(self.target, list):
+            object.__setattr__(self, "target", tuple(self.target))
         if isinstance(self.writing, dict):
             object.__setattr__(self, "writing", Writing(**self.writing))
         whole_number("the number of input bits", self.bits, most=MOST_BITS)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     @property
     def features(self) -> int:

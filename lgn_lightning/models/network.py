@@ -1,4 +1,4 @@
-"""The LightningModule of a logic gate network."""
+"""The LightningModules of a logic gate network."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ..callbacks.sweeps import check_sizes
 from ..circuit import Circuit, Label
+from ..circuit.head import Kind
 from ..circuit.stage import MOST_FAN_IN
 from ..common.checks import one_of, positive_number, share_of_run
 from ..data import LogicDataModule
@@ -14,7 +15,7 @@ from ..nn import Encoder
 from ..nn.gate_layer import Init, Parametrisation, Sampler
 from ..nn.lowering import Lowered
 from ..nn.wiring import Wiring
-from .plan import GateSettings, NetworkPlan
+from .plan import Facts, GateSettings, NetworkPlan
 from .pretrained import Pretrained
 from .supervised import Schedule
 from .tasks import ClassWeights
@@ -35,16 +36,16 @@ def default_method(given: Collection[str]) -> str:
     return "gradient" if set(given) & set(GRADIENT_SETTINGS) else "refit"
 
 
-class LogicClassifier(Pretrained):
-    """A logic gate network with its encoder and class labels.
+class LogicNetwork(Pretrained):
+    """A logic gate network with its encoder and the names of what it predicts.
 
     Give it a depth and width, or `layers`. The encoder, the classes and any size left out come from the DataModule.
-    Its accuracy is always that of the discrete circuit; `gap` is what the relaxed network scores above that.
+    Its scores are always those of the discrete circuit; `gap` is what the relaxed network scores above that.
 
     Args:
         depth: The number of layers.
         width: The gates in each, or a list of them. The last layer is rounded up to a multiple of the classes.
-        tau: Votes are divided by this before the softmax.
+        tau: The votes of one unit of a logit, or of about a standard deviation of a number.
         tnorm: The relaxation of the gates.
         sampler: "softmax" mixes the 16 gates; "gumbel" draws one (the stochastic method).
         init: How the logits start.
@@ -61,7 +62,7 @@ class LogicClassifier(Pretrained):
             begin with its encoder and end with its GroupSum. A description may leave out the size of its input, and
             the settings that this model has.
         encoder: An encoder module, or the number of input bits.
-        classes: The class labels, or their number.
+        classes: The names of the classes, labels or numbers, or how many there are.
         cuda_graph: On one GPU, replay each step as a CUDA graph.
         parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
         candidates: Under learned wiring, the wires that each input of a gate chooses among.
@@ -69,11 +70,12 @@ class LogicClassifier(Pretrained):
         wire_lr: The learning rate of learned wires.
         method: "gradient" trains layers of gates, as in the papers. "refit" searches for one voting layer of lookup
             tables, and takes only `tau`, `class_weights` and the three below.
-        nodes: The most tables. Validation data picks the size, up to this.
+        nodes: The most tables, or for numbers and labels, terms. Validation data picks the size, up to this.
         fan_in: The inputs of each, from 2 to 6.
         searches: The wires that each chooses again in a sweep.
     """
 
+    kinds: tuple[Kind, ...] = ("classes", "labels", "numbers")
     network_settings = ("depth", "width", "tau", "method", "fan_in", *_GATE_SETTINGS)
 
     def __init__(
@@ -118,19 +120,24 @@ class LogicClassifier(Pretrained):
         gates = GateSettings(*(settings[name] for name in _GATE_SETTINGS))
         self.plan = NetworkPlan(settings["depth"], settings["width"], settings["tau"], gates, layers, encoder, classes)
         if self.plan.encoder and self.plan.classes:
-            self._build(self.plan.encoder, self.plan.classes)
+            self._build(self.plan.encoder, self.plan.classes, Facts(self.kinds[0]))
 
-    def _build(self, encoder: Encoder, classes: Sequence[Label], *data_sizes: int) -> None:
+    def _build(self, encoder: Encoder, classes: Sequence[Label], data: Facts) -> None:
         if self.hparams["method"] == "refit":
-            self.adopt(self.plan.build_for_refitting(encoder, classes, self.hparams["fan_in"]), classes)
+            self.adopt(self.plan.build_for_refitting(encoder, classes, self.hparams["fan_in"], data), classes)
         elif (self.hparams["nodes"], self.hparams["fan_in"], self.hparams["searches"]) != (None, MOST_FAN_IN, 1):
             raise ValueError("`nodes`, `fan_in` and `searches` are for method='refit', not for gradient training")
         else:
-            self.adopt(self.plan.build(encoder, classes, *data_sizes), classes)
+            self.adopt(self.plan.build(encoder, classes, data), classes)
 
     def build(self, data: LogicDataModule) -> None:
-        data.read_as(self.plan.encoder, self.plan.classes, self.seen)
-        self._build(self.plan.encoder or data.encoder, data.classes, len(data.splits["train"]), data.batch_size)
+        data.read_as(
+            self.plan.encoder, self.plan.classes, self.seen, kind=self.kinds[0] if len(self.kinds) == 1 else None
+        )
+        self.check_kind(data.kind)
+        targets = None if data.kind == "classes" else data.training_labels().numpy()
+        facts = Facts(data.kind, targets, len(data.splits["train"]), data.batch_size)
+        self._build(self.plan.encoder or data.encoder, data.classes, facts)
 
     def recipe(self) -> dict[str, Any]:
         unused = GRADIENT_SETTINGS if self.hparams["method"] == "refit" else ("method", *REFIT_SETTINGS)
@@ -149,3 +156,18 @@ class LogicClassifier(Pretrained):
         self._lowered = self._state(), Lowered(renamed, layers)
         if self.report.get("fingerprint") == before.fingerprint:
             self.report["fingerprint"] = self.to_circuit().fingerprint
+
+
+class LogicClassifier(LogicNetwork):
+    """Predicts one class, or any of several labels. It takes the arguments of `LogicNetwork`."""
+
+    kinds = ("classes", "labels")
+
+
+class LogicRegressor(LogicNetwork):
+    """Predicts one number or several. It takes the arguments of `LogicNetwork`.
+
+    The DataModule sets the numbers' scale. Without one, standardise the targets, or end `layers` with a `WeightedSum`.
+    """
+
+    kinds = ("numbers",)
