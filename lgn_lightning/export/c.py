@@ -10,9 +10,11 @@ from ..circuit import Circuit, confidence
 from ..circuit.program import Op
 from ..common.checks import whole_number
 from ..common.resources import OPS
+from .c_features import KINDS
 from .c_input import InputType, c_input
 from .c_plan import CPlan, narrowest
-from .text import checked_prefix, render
+from .samples import prepared_rows, random_samples
+from .text import SINGULAR, checked_prefix, render
 
 WORD_BITS = (8, 16, 32, 64, 128, 256, 512)
 
@@ -36,10 +38,13 @@ def c_files(
         "circuit": circuit,
         "encoding": circuit.encoding,
         "head": circuit.head,
+        "one": SINGULAR[target.kind],
         "plan": plan,
         "kind": plan.kind,
         "signed": circuit.head.bounds[0] < 0,
         "word_bits": word_bits,
+        "feature_kinds": KINDS,
+        "fraction_bits": [_fraction_bits(tau) for tau in circuit.head.tau.tolist()],
         "confidence": confidence if has_probabilities else None,
         "categories": _categories(circuit.encoding) if plan.is_table else None,
         "checksum": f"0x{zlib.crc32(f'{circuit.fingerprint} {plan.kind.name} {plan.form}'.encode()):08x}",
@@ -57,7 +62,18 @@ def _runtime_parts(plan: CPlan) -> list[str]:
         codes = plan.circuit.c_program.codes
         parts += ["codes.h", "words.h", *["tables.h"] * (max(codes) >= Op.TABLE), *["windows.h"] * (Op.WINDOW in codes)]
         parts.append("circuit.h")
-    return parts + ["table_rows.h" if plan.is_table else "byte_rows.h"] * (plan.form != "straight")
+    parts += ["features.h"] * bool(plan.sensor)
+    if plan.form == "straight":
+        return parts
+    if plan.circuit.encoding.has_columns:
+        return [*parts, "sensor_rows.h" if plan.sensor else "table_rows.h", "rows.h"]
+    return [*parts, "byte_rows.h"]
+
+
+def _fraction_bits(tau: float) -> int | None:
+    """None unless it is a power of two."""
+    fraction, exponent = math.frexp(tau)
+    return exponent - 1 if fraction == 0.5 else None
 
 
 def _categories(encoding: Any) -> dict[str, np.ndarray]:
@@ -74,7 +90,7 @@ def literals(values: np.ndarray) -> list[str]:
 
 
 def _known_answers(circuit: Circuit, count: int, kind: InputType) -> dict[str, Any]:
-    prepared = circuit.encoding.random_rows(count)
-    votes, winners = circuit.run(prepared)
-    inputs = literals(c_input(circuit.encoding, prepared, kind))
+    samples = random_samples(circuit.encoding, count)
+    votes, winners = circuit.run(prepared_rows(circuit.encoding, samples))
+    inputs = literals(c_input(circuit.encoding, samples, kind))
     return {"count": count, "inputs": inputs, "votes": votes, "winners": winners}

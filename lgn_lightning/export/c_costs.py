@@ -9,6 +9,7 @@ import numpy as np
 
 from ..circuit.program import FEWEST_TABLE_INPUTS, Op, Program, table_pieces
 from .c_plan import CPlan
+from .feature_costs import c_feature_parts
 
 BYTES: dict[str, float] = {
     "byte test": 0.01,
@@ -104,6 +105,7 @@ INSTRUCTIONS: dict[str, float] = {
     "window code": 582.53,
 }
 _FRAMES = {"program": 200, "loop": 104, "straight": 56}
+_FEATURE_FRAMES = 96
 
 
 def priced(parts: Counter[str], rates: dict[str, float]) -> int:
@@ -114,7 +116,8 @@ def ram(plan: CPlan) -> int:
     """The workspace and the stack."""
     sums = 0 if plan.form == "program" else len(plan.circuit.head.target)
     keys = len(plan.tests) if plan.form == "straight" else 0
-    return plan.workspace + _FRAMES[plan.form] + 4 * (sums + keys)
+    features = _FEATURE_FRAMES + 2 * len(plan.sensor.channels) if plan.sensor else 0
+    return plan.workspace + _FRAMES[plan.form] + 4 * (sums + keys) + features
 
 
 def c_parts(plan: CPlan) -> Counter[str]:
@@ -124,7 +127,11 @@ def c_parts(plan: CPlan) -> Counter[str]:
         parts += _program_parts(plan.circuit.c_program)
     else:
         parts += _term_parts(plan)
-    return parts + (_straight_parts(plan) if plan.form == "straight" else _encoder_parts(plan))
+    if plan.form == "straight":
+        parts += _straight_parts(plan)
+    elif not plan.sensor:
+        parts += _encoder_parts(plan)
+    return parts + c_feature_parts(plan) if plan.sensor else parts
 
 
 def _encoder_parts(plan: CPlan) -> Counter[str]:
@@ -205,7 +212,7 @@ def _term_parts(plan: CPlan) -> Counter[str]:
 
 def _straight_parts(plan: CPlan) -> Counter[str]:
     (keys, wires), parts = plan.keys_and_wires, Counter[str]()
-    for key in keys:
+    for key in [] if plan.sensor else keys:
         parts[{"value": "plain key", "key": "float key"}.get(key.kind, "clamped key")] += 1
         parts["stand-in"] += key.missing is not None and key.kind != "key"
         parts["skip"] += (key.skip > 0) * (1 + (key.skip * plan.kind.dtype.itemsize > 255))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..circuit.deployment import INPUT_TYPES
-from ..circuit.encodings import Column, Encoding, TableEncoding
+from ..circuit.encodings import Column, Encoding, SensorEncoding, TableEncoding
 from ..circuit.encodings.table import MISSING, UNSEEN
 from ..common.checks import one_of
+from .feature_keys import LAST_KEY, key_ranges
 
 
 class ColumnTests(NamedTuple):
@@ -107,6 +108,10 @@ class InputType:
 
 def input_type_for(encoding: Encoding, given: str | None, for_chip: bool = False) -> InputType:
     """By default the first that holds every column: int32, for a chip float32, and double."""
+    if isinstance(encoding, SensorEncoding):
+        if given not in (None, "int16"):
+            raise ValueError(f"this model takes a sensor's 16-bit readings, so its input type is int16; got {given!r}")
+        return InputType("int16")
     if not isinstance(encoding, TableEncoding):
         if given not in (None, "uint8"):
             raise ValueError(f"this model takes bytes, so its input type is uint8; got {given!r}")
@@ -124,16 +129,18 @@ def column_tests(encoding: Encoding, bits: np.ndarray, kind: InputType) -> list[
     tests = encoding.tests[bits]
     tests = tests[tests[:, 0].argsort(kind="stable")]
     parts = np.split(tests, np.flatnonzero(np.diff(tests[:, 0])) + 1) if len(tests) else []
+    if isinstance(encoding, SensorEncoding):
+        return [ColumnTests(int(part[0, 0]), LAST_KEY, key_ranges(encoding, part[0, 0], part[:, 1:])) for part in parts]
     if isinstance(encoding, TableEncoding):
         return [kind.tests(encoding.columns[part[0, 0]], int(part[0, 0]), part[:, 1:]) for part in parts]
     return [ColumnTests(int(part[0, 0]), kind.last_key, list(map(tuple, part[:, 1:].tolist()))) for part in parts]
 
 
-def c_input(encoding: Encoding, prepared: np.ndarray, kind: InputType) -> np.ndarray:
-    """Samples that encode to the bits of these rows."""
-    if not isinstance(encoding, TableEncoding):
-        return np.ascontiguousarray(prepared)
-    values = np.empty(prepared.shape, kind.dtype)
+def c_input(encoding: Encoding, samples: np.ndarray, kind: InputType) -> np.ndarray:
+    """What C takes for a sensor's windows; or for prepared rows, values that encode to their bits."""
+    if isinstance(encoding, SensorEncoding) or not isinstance(encoding, TableEncoding):
+        return np.ascontiguousarray(samples)
+    values = np.empty(samples.shape, kind.dtype)
     for index, column in enumerate(encoding.columns):
-        values[:, index] = kind.values(column)[prepared[:, index]]
+        values[:, index] = kind.values(column)[samples[:, index]]
     return values

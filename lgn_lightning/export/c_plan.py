@@ -10,11 +10,13 @@ import numpy as np
 
 from ..circuit import Circuit
 from ..circuit.deployment import FORMS
-from ..circuit.encodings import TableEncoding
+from ..circuit.encodings import SensorEncoding, TableEncoding
 from ..circuit.encodings.table import UNSEEN
 from ..circuit.terms import Terms
 from ..common.checks import one_of
+from .c_features import Records, bit_records, key_records
 from .c_input import ColumnTests, InputType, column_tests, input_type_for
+from .feature_keys import LAST_KEY
 
 _MOST_STRAIGHT_KEYS, _MOST_STRAIGHT_TERMS, _MOST_STRAIGHT_SUMS, _MOST_TERM_TABLES = 200, 256, 32, 2**18
 _REACH, _MOST_IMMEDIATE = 32, 255  # the offsets and the numbers that one Thumb instruction holds
@@ -87,14 +89,27 @@ class CPlan:
             if self.kind.bits > 32:
                 return "takes no doubles"
             if len(self.circuit.head.target) > _MOST_STRAIGHT_SUMS:
-                return f"is for up to {_MOST_STRAIGHT_SUMS} classes"
+                return f"is for up to {_MOST_STRAIGHT_SUMS} {self.circuit.head.target.kind}"
             if len(self.terms) > _MOST_STRAIGHT_TERMS or len(self.tests) > _MOST_STRAIGHT_KEYS:
                 return f"is for up to {_MOST_STRAIGHT_TERMS} sets of wires on {_MOST_STRAIGHT_KEYS} columns"
         return None
 
     @property
     def is_table(self) -> bool:
-        return isinstance(self.circuit.encoding, TableEncoding)
+        return self.circuit.encoding.has_columns and not self.sensor
+
+    @property
+    def sensor(self) -> SensorEncoding | None:
+        return encoding if isinstance(encoding := self.circuit.encoding, SensorEncoding) else None
+
+    @property
+    def inputs(self) -> int:
+        """The values in a sample."""
+        return self.sensor.window * len(self.sensor.channels) if self.sensor else self.circuit.encoding.features
+
+    @property
+    def last_key(self) -> int:
+        return LAST_KEY if self.sensor else self.kind.last_key
 
     @cached_property
     def terms(self) -> Terms:
@@ -110,7 +125,7 @@ class CPlan:
         """The input bits that it computes."""
         if self.form == "program":
             return self.circuit.c_bits
-        is_sparse = self.is_table or self.form == "straight"
+        is_sparse = self.circuit.encoding.has_columns or self.form == "straight"
         return np.unique(self.terms.wires) if is_sparse else np.arange(self.circuit.encoding.bits)
 
     @property
@@ -123,12 +138,20 @@ class CPlan:
 
     @cached_property
     def encoder(self) -> Encoder:
-        columns, limits, last = [], [], self.kind.last_key
+        columns, limits, last = [], [], self.last_key
         for index, missing, ranges in self.tests:
             rising = [low for low, _ in takewhile(lambda keys: keys[0] <= keys[1] == last, ranges)]
             columns.append((missing, index, len(rising), len(ranges) - len(rising)))
             limits += rising + [n for low, high in ranges[len(rising) :] for n in (low & last, high - low + 1)]
         return Encoder(columns, limits)
+
+    @cached_property
+    def records(self) -> Records:
+        """Of a sensor's features."""
+        assert self.sensor
+        if self.form == "straight":
+            return key_records([self.sensor.bank[tests.column] for tests in self.tests])
+        return bit_records(self.sensor, *self.encoder)
 
     @cached_property
     def places(self) -> np.ndarray:
@@ -143,7 +166,7 @@ class CPlan:
         for tests in self.tests:
             key, moved = self._key(tests)
             for low, high in tests.ranges:
-                if low <= high == self.kind.last_key:
+                if low <= high == self.last_key:
                     wires.append(Wire(len(keys), 0, moved(low), False))
                 else:
                     count = 0 if low > high else moved(high) - moved(low) + 1
@@ -163,6 +186,8 @@ class CPlan:
     def _key(self, tests: ColumnTests) -> tuple[Key, Callable[[int], int]]:
         """With what takes the column's keys to those that the code holds."""
         kind, encoding = self.kind, self.circuit.encoding
+        if self.sensor:
+            return Key("feature"), int
         marker, zero = kind.key(kind.marker), kind.key(0)
         if kind.is_float:
             return Key("key", 0, tests.missing), int

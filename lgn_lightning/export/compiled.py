@@ -15,6 +15,7 @@ from ..circuit import Circuit
 from .c import c_files
 from .c_input import c_input
 from .c_plan import CPlan
+from .samples import prepared_rows
 
 
 class CompilerError(OSError):
@@ -43,12 +44,12 @@ class CompiledC:
         self._library.model_predict.argtypes = [pointer, pointer, pointer]
         self._library.model_predict_batch.argtypes = [pointer, ctypes.c_size_t, pointer, pointer, pointer]
         plan = CPlan.of(circuit, **options)
-        self._circuit, self._kind = circuit, plan.kind
+        self._circuit, self._kind, self._inputs = circuit, plan.kind, plan.inputs
         self._workspace = np.empty((plan.workspace + 1) * 64, np.uint8)
 
     def run(self, inputs: np.ndarray, one_by_one: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Votes and class indices, through the batch call or the single-sample call."""
-        inputs = np.ascontiguousarray(inputs, self._kind.dtype).reshape(len(inputs), self._circuit.encoding.features)
+        inputs = np.ascontiguousarray(inputs, self._kind.dtype).reshape(len(inputs), self._inputs)
         votes = np.empty((len(inputs), len(self._circuit.classes)), np.int32)
         winners, workspace = np.empty(len(inputs), np.uint32), self._workspace.ctypes.data
         rows, counts = inputs.ctypes.data, votes.ctypes.data
@@ -67,10 +68,13 @@ class CompiledC:
             self._library.model_probabilities(own.ctypes, result.ctypes)
         return results
 
-    def verify(self, prepared: np.ndarray) -> None:
-        """Raises unless the batch call gives the engine's votes on every row, and the single call on the first 64."""
-        expected = self._circuit.run(prepared)
-        inputs = c_input(self._circuit.encoding, prepared, self._kind)
+    def verify(self, samples: np.ndarray) -> None:
+        """Raises unless the batch call gives the engine's votes on every sample, and the single call on the first 64.
+
+        The samples are prepared rows, or for a sensor, int16 windows [N, window, channels].
+        """
+        expected = self._circuit.run(prepared_rows(self._circuit.encoding, samples))
+        inputs = c_input(self._circuit.encoding, samples, self._kind)
         for results in (self.run(inputs), self.run(inputs[:64], one_by_one=True)):
             if not all(np.array_equal(got, want[: len(got)]) for got, want in zip(results, expected, strict=True)):
                 raise RuntimeError(

@@ -20,7 +20,7 @@ class Costs:
     """
     Attributes:
         flash, ram, instructions: Of one call of `model_predict`.
-        luts: Of `model_stream` for a table's model, and of `model` for any other.
+        luts: Of `model_stream` for a table's or a sensor's model, and of `model` for any other.
         measured: Those that the real tools gave. The others are estimates.
     """
 

@@ -15,11 +15,13 @@ from ..circuit import Circuit
 from .c import c_files
 from .c_input import c_input
 from .c_plan import CPlan
+from .samples import prepared_rows, random_samples
 from .verilog import verilog_files
 
 _LINK = ["arm-none-eabi-gcc", "-Os", "-mcpu=cortex-m0plus", "-mthumb", "-ffunction-sections", "-fdata-sections"]
 _LINK += ["-nostartfiles", "-Wl,--gc-sections,-Ttext=0x1000,-e,start"]
 _CODE, _RAM, _PAGE, _STACK = 0x1000, 0x2000_0000, 0x1000, 0x10_0000
+_MOST_WINDOWS = 8  # each takes as long to emulate as a hundred rows of a table
 _CALLER = """
 #include "model.h"
 __attribute__((section(".init"))) uint32_t start(const model_input *input, model_votes *votes, void *workspace) {
@@ -102,10 +104,11 @@ class CortexM0:
 
 def measure_on_cortex(circuit: Circuit, samples: int = 64, **options: Any) -> dict[str, int]:
     """Flash, RAM and the most instructions over random samples. It raises unless their votes are Python's."""
-    plan, prepared = CPlan.of(circuit, **options), circuit.encoding.random_rows(samples)
+    plan = CPlan.of(circuit, **options)
+    made_up = random_samples(circuit.encoding, min(samples, _MOST_WINDOWS) if plan.sensor else samples)
     program = CortexM0({**c_files(circuit, **options), "caller.c": _CALLER})
-    votes, winners = circuit.run(prepared)
-    inputs = c_input(circuit.encoding, prepared, plan.kind)
+    votes, winners = circuit.run(prepared_rows(circuit.encoding, made_up))
+    inputs = c_input(circuit.encoding, made_up, plan.kind)
     calls = program.calls([(row.tobytes(), bytes(votes[0].nbytes), bytes(plan.workspace)) for row in inputs])
     if [(call.result, call.outputs[1]) for call in calls] != [
         *zip(winners, map(np.ndarray.tobytes, votes), strict=True)
@@ -125,5 +128,5 @@ def count_luts(files: dict[str, str], top: str) -> int:
 
 
 def measure_luts(circuit: Circuit) -> int:
-    top = "model_stream" if circuit.encoding.kind == "table" else "model"
+    top = "model_stream" if circuit.encoding.has_columns else "model"
     return count_luts({"top.v": verilog_files(circuit, test_vectors=1)[f"{top}.v"]}, top)

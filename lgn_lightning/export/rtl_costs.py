@@ -9,9 +9,12 @@ from collections import Counter
 import numpy as np
 
 from ..circuit import Circuit
+from ..circuit.encodings import SensorEncoding
 from ..circuit.netlist import Netlist
 from .c_costs import priced
+from .feature_costs import rtl_feature_parts
 from .rtl import LUT_INPUTS, Module
+from .rtl_features import FeatureSteps
 from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import counter_levels, counter_tables, vote_bits
 
@@ -42,7 +45,7 @@ def luts(circuit: Circuit) -> int:
 
 
 def rtl_parts(circuit: Circuit) -> Counter[str]:
-    """Of the core for a table's model, and of the module on bits for any other."""
+    """Of the core for a table's or a sensor's model, and of the module on bits for any other."""
     netlist, width = circuit.netlist, vote_bits(circuit.head)
     parts = _node_parts(netlist)
     for index, bias in enumerate(netlist.bias.tolist()):
@@ -57,11 +60,13 @@ def rtl_parts(circuit: Circuit) -> Counter[str]:
     varying = parts["sum bit"] // width
     parts.update({"compared bit": max(varying - 1, 0) * width, "chosen bit": max(varying - 2, 0) * width})
     parts.update({"class": len(netlist.bias), "varying class": varying})
-    if circuit.encoding.kind == "table":
-        # Its registers keep Yosys from rearranging the logic, so the same parts have other rates.
-        parts.update({"comparator": _comparator_luts(circuit), "handshake": 1})
-        return Counter({f"core {name}": count for name, count in parts.items()})
-    return parts
+    if not circuit.encoding.has_columns:
+        return parts
+    # A core's registers keep Yosys from rearranging the logic, so the same parts have other rates.
+    parts = Counter({"core handshake": 1, **{f"core {name}": count for name, count in parts.items()}})
+    if isinstance(circuit.encoding, SensorEncoding):
+        return parts + rtl_feature_parts(FeatureSteps(circuit.encoding, netlist.inputs_read()))
+    return parts + Counter({"core comparator": _comparator_luts(circuit)})
 
 
 def _node_parts(netlist: Netlist) -> Counter[str]:

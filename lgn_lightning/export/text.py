@@ -11,6 +11,7 @@ import numpy as np
 from .. import __version__
 from ..common.ownership import sealed
 
+SINGULAR = {"classes": "class", "labels": "label", "numbers": "number"}
 _HARMLESS = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-+.,:;=<>[]()#&|!'~^@%{}")
 
 

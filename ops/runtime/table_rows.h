@@ -10,7 +10,8 @@ typedef struct {
   size_t columns;
   const lgn_column *first, *end; /* those that are read */
   const lgn_key* limits;
-} lgn_table_rows;
+} lgn_rows;
+#define LGN_ROW_LENGTH format->columns
 
 #define LGN_TEST_ROW(put)                                                                      \
   const lgn_key* limit = format->limits;                                                       \
@@ -23,18 +24,3 @@ typedef struct {
     for (end += 2 * LGN_READ(column->ranges); limit != end; limit += 2)                        \
       put((lgn_key)(key - LGN_READ(limit[0])) < LGN_READ(limit[1]));                           \
   }
-
-#define LGN_PUT_BYTE(passes) *slot++ = (passes)
-LGN_APART static void lgn_load_one(const lgn_table_rows* format, const lgn_value* row, uint8_t* slot){LGN_TEST_ROW(LGN_PUT_BYTE)}
-#ifdef LGN_WORD_BITS
-/* Bit 0 clears the others. */
-#define LGN_PUT_BIT(passes) *slot = (uint8_t)((bit ? *slot : 0) | (passes) << bit), slot += LGN_WORD_BYTES
-static void lgn_load_block(const lgn_table_rows* format, const lgn_value* row, size_t samples, lgn_word* slots) {
-  size_t sample;
-  for (sample = 0; sample < samples; ++sample, row += format->columns) {
-    uint8_t* slot = (uint8_t*)slots + sample / 8;
-    const unsigned bit = sample % 8;
-    LGN_TEST_ROW(LGN_PUT_BIT)
-  }
-}
-#endif

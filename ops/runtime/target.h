@@ -19,3 +19,10 @@
 #else
 #define LGN_APART
 #endif
+
+/* Keeps a compiler for a Cortex-M from rearranging a loop, or holding several steps back in its few registers. */
+#if defined(__GNUC__) && defined(__thumb__)
+#define LGN_SETTLE(value) __asm__ __volatile__("" : "+l"(value))
+#else
+#define LGN_SETTLE(value)
+#endif

@@ -1,13 +1,13 @@
 """The exports on emulated chips, in every form and input type, and the cost model beside the real tools."""
 
 import re
-import subprocess
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import AWKWARD_NAMES, naive_votes, needs, random_circuit, random_sliding_circuit, random_tables, shell
+from chips import STRICT, assert_bounds, first_line_of_sketch, on_avr, simulate_core
+from support import AWKWARD_NAMES, naive_votes, needs, random_circuit, random_sliding_circuit, random_tables
 
 from lgn_lightning import Circuit, load_circuit
 from lgn_lightning.circuit import Deployment, Head, Stage, Target
@@ -16,7 +16,6 @@ from lgn_lightning.circuit.encodings import Column, ImageEncoding, TableEncoding
 from lgn_lightning.circuit.terms import Terms
 from lgn_lightning.export import CompiledC, cross_tools
 
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 ADULT = Path(__file__).parents[2] / "model_cards" / "adult"
 IMAGES = ImageEncoding((1, 6, 6), (0.25, 0.5))
 WHOLE = TableEncoding(
@@ -148,12 +147,6 @@ def test_calibration_finds_the_temperature_that_drew_the_labels():
     assert calibrated_tau(votes[:50], votes[:50].argmax(1)) > 1
 
 
-def assert_bounds(circuit, **options):
-    estimate = circuit.costs(**options)
-    for name, measured in cross_tools.measure_on_cortex(circuit, **options).items():
-        assert measured <= getattr(estimate, name) <= 1.15 * measured + 128 * (name == "ram"), name
-
-
 @needs("arm-none-eabi-gcc")
 @pytest.mark.parametrize(("encoding", "input_type", "form"), CASES, ids=ids)
 def test_a_cortex_m0_gives_the_votes_within_the_estimates(encoding, input_type, form):
@@ -177,26 +170,18 @@ def test_luts_are_within_the_estimate(encoding):
     assert measured <= circuit.costs().luts <= 1.15 * measured + 20
 
 
-AVR_MAIN = r"""
-#include <avr/io.h>
-#include <avr/sleep.h>
-#include "model.h"
-static uint8_t workspace[MODEL_WORKSPACE_BYTES];
+AVR_MAIN = """
 extern uint8_t __heap_start;
-static void put(char letter) { while (!(UCSR0A & 1 << UDRE0)) {} UDR0 = letter; }
-static void say(uint32_t number) { if (number > 9) say(number / 10); put('0' + number % 10); }
-int main(void) {
+static void run(void) {
   uint8_t *at;
   model_votes votes[MODEL_CLASSES] = {3};
   uint16_t probabilities[MODEL_CLASSES];
-  UCSR0B = 1 << TXEN0;
   for (at = &__heap_start; at < (uint8_t *)SP - 8; ++at) *at = 0xa5;
-  put('='), say(model_self_test(workspace));
+  say(model_self_test(workspace));
   model_probabilities(votes, probabilities);
-  put('='), say(probabilities[0]), put('='), say(model_category(1, CATEGORY));
+  say(probabilities[0]), say(model_category(1, CATEGORY));
   for (at = &__heap_start; *at == 0xa5; ++at) {}
-  put('='), say(2048 - (at - &__heap_start)), put('\n'), put('\n');
-  sleep_mode();
+  say(2048 - (at - &__heap_start));
 }
 """
 
@@ -207,13 +192,8 @@ def test_an_atmega328p_gives_the_votes_in_a_kilobyte_of_ram(name, tmp_path):
     circuit = load_circuit(ADULT) if name == "adult" else boosted(FRACTIONS, 5)
     options = {} if name == "adult" else {"input_type": "float32", "form": name}
     circuit.export_c(tmp_path, test_vectors=20, **options)
-    (tmp_path / "main.c").write_text(AVR_MAIN)
     category = circuit.encoding.columns[1].categories[4]
-    shell("avr-gcc", "-std=c99", *STRICT, "-Os", "-mmcu=atmega328p", "-c", "model.c", cwd=tmp_path)
-    flags = ["-Os", "-mmcu=atmega328p", f'-DCATEGORY="{category}"']
-    shell("avr-gcc", *flags, "main.c", "model.o", "-o", "main.elf", cwd=tmp_path)
-    result = shell("simavr", "-m", "atmega328p", "-f", "16000000", "main.elf", cwd=tmp_path)
-    wrong, probability, index, ram = map(int, re.findall(r"=(\d+)", result.stdout + result.stderr))
+    wrong, probability, index, ram = on_avr(tmp_path, AVR_MAIN.replace("CATEGORY", f'"{category}"'))
     expected = circuit.integer_probabilities(3 * np.eye(1, len(circuit.classes), dtype=int))[0, 0]
     assert (wrong, probability, index) == (0, expected, 4) and ram <= 1024
 
@@ -221,32 +201,9 @@ def test_an_atmega328p_gives_the_votes_in_a_kilobyte_of_ram(name, tmp_path):
 @needs("arduino-builder", "simavr")
 def test_the_arduino_example_builds_and_prints_its_class(tmp_path):
     circuit = boosted(FRACTIONS, 5)
-    sketch = circuit.export_arduino(tmp_path / "libraries" / "pump", "pump")
-    (tmp_path / "build").mkdir()
-    folders = ["-hardware", "/usr/share/arduino/hardware", "-tools", "/usr/bin", "-libraries", tmp_path / "libraries"]
-    # Debian's core needs a macro that its own compiler has only in C.
-    board = ["-fqbn", "arduino:avr:uno", "-prefs", "compiler.cpp.extra_flags=-DDECIMAL_DIG=9"]
-    shell(
-        "arduino-builder",
-        *folders,
-        "-hardware",
-        "/usr/share/arduino-builder",
-        *board,
-        "-build-path",
-        tmp_path / "build",
-        sketch,
-    )
-    command = ["simavr", "-m", "atmega328p", "-f", "16000000", tmp_path / "build" / "classify.ino.elf"]
-    with subprocess.Popen(["timeout", "20", *command], stderr=subprocess.PIPE, text=True) as board:
-        line = board.stderr.readline()
-        board.terminate()
+    line = first_line_of_sketch(circuit, tmp_path)
     votes, (winner,) = circuit.run(FRACTIONS.random_rows(1))
     assert f"{winner} {100 * int(circuit.integer_probabilities(votes)[0, winner]) // 32768}%" in line
-
-
-def simulate(folder):
-    shell("iverilog", "-g2001", "-o", "simulation", "model_stream_tb.v", "model_stream.v", cwd=folder)
-    return shell("vvp", "simulation", cwd=folder).stdout
 
 
 @needs("iverilog")
@@ -254,7 +211,7 @@ def simulate(folder):
 @pytest.mark.parametrize(("classes", "pipeline"), [(2, 0), (5, 1), (3, 99)])
 def test_the_core_answers_raw_samples_under_stalls(encoding, classes, pipeline, tmp_path):
     boosted(encoding, classes).export_verilog(tmp_path, pipeline=pipeline, test_vectors=150)
-    assert "PASS: 150 samples" in simulate(tmp_path)
+    assert "PASS: 150 samples" in simulate_core(tmp_path)
 
 
 @needs("iverilog")
@@ -263,7 +220,7 @@ def test_the_cores_bench_fails_on_a_broken_handshake(fault, tmp_path):
     core = boosted(WHOLE, 2).export_verilog(tmp_path).with_name("model_stream.v")
     core.write_text(core.read_text().replace(*fault))
     with pytest.raises(AssertionError, match="FAIL"):
-        simulate(tmp_path)
+        simulate_core(tmp_path)
 
 
 @needs("iverilog")
@@ -286,7 +243,7 @@ def test_a_cores_fields_are_as_its_header_says(tmp_path):
         "model_stream m(.aclk(c), .aresetn($time > 4), .s_axis_tdata(x), .s_axis_tvalid(1'b1), .m_axis_tready(1'b1),"
         f".m_axis_tdata(y)); initial begin {steps} $finish; end endmodule"
     )
-    answers = [int(line) for line in simulate(tmp_path).splitlines() if "finish" not in line]
+    answers = [int(line) for line in simulate_core(tmp_path).splitlines() if "finish" not in line]
     assert answers == circuit.predict_votes(np.array(rows))[:, 1].tolist()
 
 
