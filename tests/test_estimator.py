@@ -8,10 +8,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import people
 
-from lgn_lightning import LogicClassifier, LogicGateClassifier
+from lgn_lightning import LogicClassifier, LogicGateClassifier, LogicGateRegressor
 
 
-@parametrize_with_checks([LogicGateClassifier(depth=2, width=120, max_steps=100, lr=0.2, validation_fraction=0)])
+@parametrize_with_checks([LogicGateClassifier(depth=2, width=120, max_steps=100, lr=0.2, validation_fraction=0), LogicGateRegressor()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

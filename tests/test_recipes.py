@@ -30,8 +30,9 @@ def flattened(section):
 def test_a_recipe_parses(name, lgn):
     settings = read_recipe(name)
     flags = ["--config", name] if "data_type" in settings else ["--config", "paper/mnist", "--config", name]
-    if name in ("table", "images"):
-        flags += ["--data.path", "somewhere", "--data.target", "label"]
+    for option in ("path", "target"):
+        flags += [f"--data.{option}", "some"] * (f"--data.{option}" in summary(recipe_paths()[name]))
+    flags += ["--data.target", "label"] * (name == "images")
     with quiet_lightning():
         command = ParseOnly("fit", flags)
     model = command.config_init["model"]
@@ -44,7 +45,7 @@ def test_a_recipe_parses(name, lgn):
         for key, value in flattened(settings.get(section, {})):
             assert json.loads(json.dumps(command.config[f"{section}.{key}"], default=str)) == value
     assert command.config["wandb"] == settings.get("wandb", False)
-    assert type(model).__name__ == ("MLPBaseline" if settings.get("model_type") == "mlp" else "LogicClassifier")
+    assert type(model).__name__ == ("MLPBaseline" if settings.get("model_type") == "mlp" else "LogicNetwork")
     assert f"{name}  " in lgn("recipes")
     assert summary(recipe_paths()[name])[0].isalpha()
 

@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from ..circuit.head import Kind
+
 Binning = Literal["labels", "quantile", "uniform", "mixed"]
 
 DEFAULT_BINS = 16
@@ -12,16 +14,13 @@ _CANDIDATES, _MIXED_SHARE = 512, 4
 _EVENNESS = 2.0  # about the gain, per class, that noise alone gives the best cut
 
 
-def default_bins(binning: Binning, columns: int, rows: int) -> int:
+def default_bins(binning: Binning, columns: int, rows: int, kind: Kind) -> int:
     """Mixed thresholds are candidates for refitting, so there are as many as it can search quickly.
 
-    Never one for each row of a small table, which would spell out its values.
+    Never one for each row of a small table, which would spell out its values. Numbers need finer ones than classes.
     """
-    return (
-        int(np.clip(2048 // max(columns, 1), 8, np.clip(rows // 8, DEFAULT_BINS, 63)))
-        if binning == "mixed"
-        else DEFAULT_BINS
-    )
+    most = np.clip(rows // 8, DEFAULT_BINS, 253 if kind == "numbers" else 63)
+    return int(np.clip(2048 // max(columns, 1), 8, most)) if binning == "mixed" else DEFAULT_BINS
 
 
 def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binning: Binning) -> np.ndarray:

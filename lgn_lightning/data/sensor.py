@@ -91,7 +91,7 @@ class SensorDataModule(TableDataModule):
             windows, known = self._windows(stream, cut(stream, begins, how), how, columns, kind, classes, name)
             values = measure(how.bank, windows.view(how.window), windows.starts)
             if encoder is None:
-                encoder, values = self._fitted(values, known, found.keys() - {"train"}, stream, how)
+                encoder, values = self._fitted(values, known, kind, found.keys() - {"train"}, stream, how)
                 how = encoder.encoding
             hashes = row_hashes(values.astype(np.float32), known.labels)
             files[name] = Split.whole(how.from_features(values), known.labels, hashes, known.weights, known.groups)
@@ -203,13 +203,13 @@ class SensorDataModule(TableDataModule):
         return _Labelled(windows._replace(starts=starts[usable]), known.of(usable))
 
     def _fitted(
-        self, values: np.ndarray, known: Annotations, apart: Any, stream: Stream, how: Any
+        self, values: np.ndarray, known: Annotations, kind: Kind, apart: Any, stream: Stream, how: Any
     ) -> tuple[Encoder, np.ndarray]:
         """With the values of those features that vary."""
         training = self.partition(known.labels, apart, None, known.groups)["train"]
         training, channels = training[:: len(training) // FITTED_ROWS + 1], [one.name for one in how.channels]
         places = {feature.name(channels): place for place, feature in enumerate(how.bank)}
-        fitter = replace(self.column_fitter(len(places), len(training), len(values), False), keep=list(places))
+        fitter = replace(self.column_fitter(kind, len(places), len(training), len(values), False), keep=list(places))
         table = pa.table({name: values[training, place] for name, place in places.items()})
         columns = fitter.fit(table, splitting.strata(known.labels[training]), Cells())
         kept = [places[column.name] for column in columns]

@@ -52,7 +52,8 @@ class TableDataModule(LogicDataModule):
         categorical: Columns whose numbers are codes.
         label_map: Other spellings of labels, and the class that each means.
         drop_incomplete: Leave out rows with a missing value, as the papers do.
-        bins: The most thresholds per number or date. By default 16, or if they are mixed, up to 63.
+        bins: The most thresholds per number or date. By default 16, or if they are mixed, up to 63,
+            and 253 for regression.
         binning: Where they go: where they separate the "labels" (the default), at "quantile"s, "uniform"ly, or "mixed":
             a quarter by the labels and the rest at quantiles, which suits refitting.
         thresholds: Explicit thresholds, by column.
@@ -233,7 +234,7 @@ class TableDataModule(LogicDataModule):
         training = numbers[self.partition(known.labels, apart, None, known.groups)["train"]]
         sample = _rows_where(sample, np.isin(sample[_ROW].to_numpy(), training))
         labels = splitting.strata(known.labels[np.searchsorted(numbers, sample[_ROW].to_numpy())])
-        fitter = self.column_fitter(len(layout), len(sample), len(numbers), source.writing.header)
+        fitter = self.column_fitter(kind, len(layout), len(sample), len(numbers), source.writing.header)
         fitted = fitter.fit(sample.select(self.feature_indices(layout)), labels, source.cells)
         self.note_columns(fitter.notes)
         self.left_out = fitter.left_out
@@ -248,8 +249,8 @@ class TableDataModule(LogicDataModule):
             raise ValueError(f"{where} has several columns called {listing(twice)}; give them different names")
         column_indices(layout, self.ignore)
 
-    def column_fitter(self, columns: int, sampled: int, rows: int, has_header: bool) -> ColumnFitter:
-        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], columns, sampled)
+    def column_fitter(self, kind: Kind, columns: int, sampled: int, rows: int, has_header: bool) -> ColumnFitter:
+        bins = self._fitting["bins"] or default_bins(self._fitting["binning"], columns, sampled, kind)
         options: dict[str, Any] = self._fitting | {"bins": bins}
         return ColumnFitter(**options, rows=rows, has_header=has_header)
 

@@ -16,9 +16,9 @@ from .objective import Objective
 from .search import Search
 
 _WHOLE_WEIGHT, _CERTAIN, _FARTHEST_LOGIT, _FARTHEST_TARGET = 256, 2**20, 10, 2**24
-_RIDGE = {"numbers": 3, "labels": 1}
-_RATES, _ENTRIES = (0.1, 0.5), (4096, 24_000)
-_FIRST_TERMS, _MOST_TERMS = 32, 512
+_RIDGE = {"numbers": 5, "labels": 1}
+_RATES, _ENTRIES = (0.1, 0.4), (8192, 24_000)
+_FIRST_TERMS, _MOST_TERMS = 32, 1024
 
 
 class TermSearch(Search):
@@ -41,7 +41,7 @@ class TermSearch(Search):
         return nodes
 
     def growth(self, most: int | None, rows_are_fresh: bool, inherited: int) -> Growth:
-        added = most or _MOST_TERMS * (1 + rows_are_fresh)
+        added = most or _MOST_TERMS
         return Growth(inherited + min(_FIRST_TERMS, added), inherited + added, rows_are_fresh)
 
     def is_complete(self, nodes: Nodes, growth: Growth) -> bool:
@@ -79,7 +79,7 @@ class TermSearch(Search):
             targets, ridge = truth * _CERTAIN, round(ridge * _CERTAIN / tau)
         weights = (self._objective.row_weights(batch) * _WHOLE_WEIGHT).round()
         # More rows bear longer steps.
-        rate = round(256 * np.clip(math.sqrt(rows) / 300, *_RATES))
+        rate = round(256 * np.clip(math.sqrt(rows) / 600, *_RATES))
         entries = min(2 * rows, int(np.clip(rows // 8, *_ENTRIES)))
         boost = Boost(scores, targets.T, weights, curve, searches, entries, rate, ridge)
         return fixed + bits.boost(terms, replace(self._settings(seed, len(truth)), opening=0), boost)
