@@ -11,7 +11,9 @@ from support import people
 from lgn_lightning import LogicClassifier, LogicGateClassifier, LogicGateRegressor
 
 
-@parametrize_with_checks([LogicGateClassifier(depth=2, width=120, max_steps=100, lr=0.2, validation_fraction=0), LogicGateRegressor()])
+@parametrize_with_checks(
+    [LogicGateClassifier(depth=2, width=120, max_steps=100, lr=0.2, validation_fraction=0), LogicGateRegressor()]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -30,10 +30,14 @@ class GroupSum(nn.Module):
         check_input(self, x)
         check_groups(x.shape[-1], self.classes)
         rows = to_feature_major(x, activation_type(x, may_round=False))
-        return self.finish(with_leading_shape(functional.group_sum(rows, self.classes, 1 / self.tau), x))
+        return self.finish(with_leading_shape(functional.group_sum(rows, self.classes, self.factor), x))
+
+    @property
+    def factor(self) -> float:
+        """What the kernels multiply the sums by, before `finish`."""
+        return 1 / self.tau
 
     def finish(self, scores: Tensor) -> Tensor:
-        """The last step, after the division."""
         return scores
 
     def with_head(self, head: Head) -> "GroupSum":
@@ -87,20 +91,22 @@ class WeightedSum(GroupSum):
             return super().forward(x)
         check_input(self, x, len(self.weights))
         x = x.to(self._precision(x))
-        return self.finish((x * x.new_tensor(self.weights)).unflatten(-1, (self.classes, -1)).sum(-1) / self.tau)
+        return self.finish((x * x.new_tensor(self.weights)).unflatten(-1, (self.classes, -1)).sum(-1))
+
+    @property
+    def factor(self) -> float:
+        return 1
 
     def _precision(self, x: Tensor) -> torch.dtype:
         return torch.float32 if self.kind == "classes" or x.is_mps else torch.float64
 
     def finish(self, scores: Tensor) -> Tensor:
         if scores.device not in self._affine:
-            start = np.multiply(self.bias, self.scale) / self.tau + self.offset
             with torch.inference_mode(False):
-                self._affine[scores.device] = torch.tensor(np.stack([self.scale, start])).to(
-                    scores.device, self._precision(scores)
-                )
-        scale, start = self._affine[scores.device]
-        return scores * scale + start
+                parts = self.bias, self.scale, self.offset
+                self._affine[scores.device] = torch.tensor(parts, dtype=self._precision(scores), device=scores.device)
+        bias, scale, offset = self._affine[scores.device]
+        return (scores + bias) / self.tau * scale + offset
 
     def to_head(self, voters: int) -> Head:
         check_groups(voters, self.classes)

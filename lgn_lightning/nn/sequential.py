@@ -60,4 +60,4 @@ def _run_stack(x: Tensor, layers: list[Any], head: Any) -> Tensor:
     packs = x.dtype == torch.bool and all(layer.sampler == "gumbel" for layer in layers)
     rows = to_feature_major(x, torch.bool if packs else activation_type(x, layers[0].weight.dtype))
     parts = [(layer.choice(), layer.wires, layer.grad_factor) for layer in layers]
-    return head.finish(with_leading_shape(functional.stack(rows, parts, head.classes, 1 / head.tau), x))
+    return head.finish(with_leading_shape(functional.stack(rows, parts, head.classes, head.factor), x))

@@ -114,7 +114,7 @@ def test_a_hub_data_set(hub):
 
 
 def test_the_sample_that_shapes_the_encoder_does_not_depend_on_chunks(monkeypatch):
-    monkeypatch.setattr(tables, "_FITTED_ROWS", 90)
+    monkeypatch.setattr(tables, "FITTED_ROWS", 90)
     expected = loaded(FRAME)
     monkeypatch.setattr(table_sources, "CHUNK_ROWS", 25)
     assert_same(loaded(FRAME), expected)
@@ -211,7 +211,7 @@ def test_a_label_map_joins_spellings(tmp_path):
         ('x,label\n"1,234",a\n"5,678",b\n', "decimal"),
         ("x,label\n01/02/2024,a\n03/04/2024,b\n", "day_first"),
         ("x,label\n13/02/2024,a\n02/13/2024,b\n", "same order"),
-        ("x,label\n" + "".join(f"{i},{i}.5\n" for i in range(1100)), "must hold classes"),
+        ("x,label\n" + "".join(f"{i},c{i}\n" for i in range(1100)), "too many for classes"),
         (CLEAN.replace(str(FRAME.income[5]), "12o4"), "'income' holds numbers, but also '12o4'"),
         (CLEAN.replace("no\n", "no,extra\n", 1), r"line \d+ has 6 cells, not 5: .*extra"),
         (CLEAN.replace(",no\n", "\n", 1), "differ in length"),

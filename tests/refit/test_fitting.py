@@ -15,12 +15,13 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from lgn_lightning import GroupSum, LogicClassifier, LogicGateClassifier, LookupLayer, load_circuit
 from lgn_lightning.callbacks import Discretise, Refit
-from lgn_lightning.circuit import Circuit
+from lgn_lightning.circuit import Circuit, Target
 from lgn_lightning.data import DigitsDataModule, TableDataModule
 from lgn_lightning.export import CompiledC
 from lgn_lightning.nn import BitEncoder
 from lgn_lightning.refit import native
 from lgn_lightning.refit.job import Nodes
+from lgn_lightning.refit.objective import Objective
 from lgn_lightning.refit.search import Search
 
 
@@ -35,8 +36,8 @@ def test_the_search_the_layer_and_the_circuit_count_the_same_votes(fan_in):
     generator, bits = np.random.default_rng(fan_in), torch.tensor(all_inputs(9))
     network = torch.nn.Sequential(BitEncoder(9), LookupLayer(9, 3, fan_in), GroupSum(3))
     tables = generator.integers(2**2**fan_in, size=(7, 3), dtype=np.uint64)
-    nodes, search = Nodes(generator.integers(9, size=(7, 3, fan_in), dtype=np.int32), tables), Search(network)
-    network[1].from_stages(search.stages(nodes))
+    nodes = Nodes(generator.integers(9, size=(7, 3, fan_in), dtype=np.int32), tables)
+    (search := Search(network, Objective(Target(3)))).install(nodes)
     expected = naive_votes(Circuit.from_module(network), bits).tolist()
     assert search.pack(bits).votes(nodes).tolist() == network(bits).tolist() == expected
     assert (search.nodes().tables == nodes.tables).all() and (search.nodes().wires == nodes.wires).all()

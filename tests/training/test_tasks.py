@@ -90,7 +90,9 @@ def test_several_labels(method, lgn, tmp_path):
     assert scores["by_target"]["f1"] == pytest.approx(metrics.f1_score(truth, labels, average=None))
     assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(truth, labels)) and scores["micro_f1"] > 0.95
     assert "  large " in said and "Prediction: " in lgn("explain", tmp_path / "model", tmp_path / "test.csv")
-    assert LogicClassifier.from_pretrained(tmp_path / "model").predict(houses(300, 1)).tolist() == labels.values.tolist()
+    assert (
+        LogicClassifier.from_pretrained(tmp_path / "model").predict(houses(300, 1)).tolist() == labels.values.tolist()
+    )
 
 
 def test_a_rare_labels_threshold_moves_to_its_best_f1_and_its_scores_stay():
@@ -212,7 +214,9 @@ def test_a_group_stays_on_one_side_of_every_split(target, people):
 
 
 def test_validation_rows_come_apart_without_the_groups_that_trained():
-    train, apart = (houses(300, seed)[["size", "large"]].assign(person=np.arange(300) // 30 + 8 * seed) for seed in (0, 1))
+    train, apart = (
+        houses(300, seed)[["size", "large"]].assign(person=np.arange(300) // 30 + 8 * seed) for seed in (0, 1)
+    )
     data = TableDataModule(train, "large", val_path=apart, group="person", test_fraction=0)
     assert (len(data.splits["train"]), data.splits["validation"].indices.tolist()) == (300, list(range(60, 300)))
     assert "60 validation rows of groups" in data.split_notes[0]
