@@ -13,6 +13,7 @@ from ..circuit import Label
 from ..circuit.encodings import SensorEncoding
 from ..circuit.encodings.sensor import MOST_CHANNELS
 from ..circuit.features import MOST_WINDOW, default_bank, measure
+from ..circuit.head import Kind
 from ..common.checks import whole_number
 from ..common.text import counted, listing
 from ..nn import Encoder, SensorEncoder
