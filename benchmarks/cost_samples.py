@@ -122,7 +122,7 @@ def _sensor(generator: np.random.Generator, window: int, channels: int, kinds: i
 
 def sensors(seed: int) -> Iterator[tuple[str, Circuit]]:
     generator = np.random.default_rng(seed)
-    for index, (window, channels) in enumerate(_WINDOWS_AND_CHANNELS * 2):
+    for index, (window, channels) in enumerate(_WINDOWS_AND_CHANNELS * 8):
         kinds, classes = int(generator.choice([1, 2, 4, 7, 10, 10, 10])), int(generator.integers(2, 7))
         encoding = _sensor(generator, window, channels, kinds, index % 7 == 6)
         size, fan_in = int(generator.choice([1, 3, 6, 12, 24])), min(int(generator.integers(3, 7)), encoding.bits)
@@ -145,7 +145,7 @@ def sensors(seed: int) -> Iterator[tuple[str, Circuit]]:
 def numbers(seed: int) -> Iterator[tuple[str, Circuit]]:
     """And labels, which are alike with small values."""
     generator = np.random.default_rng(seed)
-    for index, bits in enumerate([2, 3, 4, 6, 8, 9, 12, 15] * 4):
+    for index, bits in enumerate([2, 3, 4, 6, 8, 9, 12, 15] * 12):
         cuts = [np.unique(generator.integers(generator.choice([120, 30_000]), size=9)) for _ in range(3 + index % 9)]
         columns = [
             Column(

@@ -25,7 +25,11 @@ def c_feature_parts(plan: CPlan) -> Counter[str]:
             parts[f"{loop} reading"] += window - skipped
             parts["far reading"] += window * (step > _MOST_IMMEDIATE)
             parts[f"{loop} code"] = 1
+            parts[f"{feature.kind} feature"] += 1
         parts["division"] += divides and feature.kind == "centre"
+    # The compiler drops a step from a loop that serves only the simpler of its kinds.
+    parts["mask reading"] = parts["distance reading"] * ({*_LOOPS["distance"]} <= {*records.kinds})
+    parts["flip reading"] = parts["farthest reading"] * ("dip" in records.kinds)
     parts.update({f"{kind} code": 1 for kind in records.kinds})
     parts.update({plan.form: 1, "feature": len(records.features), "division code": parts["division"] > 0})
     # Sizes that one instruction cannot hold.

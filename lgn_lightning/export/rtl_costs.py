@@ -24,6 +24,7 @@ LUTS: dict[str, float] = {
     "core chosen bit": 1.22,
     "core class": 1.67,
     "core comparator": 1.05,
+    "core compared number bit": 0.12,
     "core counter bit": 1.11,
     "core deep gate": 1.15,
     "core gate": 0.99,
@@ -34,6 +35,18 @@ LUTS: dict[str, float] = {
     "counter bit": 1.53,
     "deep gate": 0.8,
     "gate": 0.99,
+    "sensor channel": 6.81,
+    "sensor channel bit": 7.82,
+    "sensor core": 74.62,
+    "sensor count": 0.16,
+    "sensor division bit": 4.93,
+    "sensor extreme": 20.81,
+    "sensor later": 22.12,
+    "sensor partner": 7.37,
+    "sensor ram bank": 30.72,
+    "sensor range": 0.63,
+    "sensor step bit": 4.9,
+    "sensor time bit": 4.22,
     "shared": -0.71,
     "table": 1.02,
     "varying class": 1.43,
@@ -64,6 +77,8 @@ def rtl_parts(circuit: Circuit) -> Counter[str]:
         return parts
     # A core's registers keep Yosys from rearranging the logic, so the same parts have other rates.
     parts = Counter({"core handshake": 1, **{f"core {name}": count for name, count in parts.items()}})
+    # Sums of numbers and labels are wide beside their voters, so comparing them weighs more.
+    parts["core compared number bit"] = parts["core compared bit"] * (circuit.head.target.kind != "classes")
     if isinstance(circuit.encoding, SensorEncoding):
         return parts + rtl_feature_parts(FeatureSteps(circuit.encoding, netlist.inputs_read()))
     return parts + Counter({"core comparator": _comparator_luts(circuit)})
