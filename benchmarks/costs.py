@@ -30,6 +30,7 @@ from . import cost_samples
 Sample = tuple[str, Counter[str], dict[str, int]]
 _MARGIN, _TINY, _MOST_SYNTHESISED_NODES = 1.02, 100, 1500
 _MOST_SLACK, _MOST_SYNTHESISED = 24, 36  # for a generated family
+_SLACK = {"flash": 0.02, "instructions": 0.02, "luts": 0.04}
 _FREE_PARTS = {"flash": "sensor .*(reading|feature|test|byte|division)", "instructions": "sensor .* code", "luts": ""}
 _WHOLE_LUTS = ("table", "counter bit", "comparator")  # so that they cannot stand in for each other
 # Counted in the loops of ops/runtime/features.h, as compiled.
@@ -54,7 +55,7 @@ def fit_rates(samples: Sequence[Sample], cost: str, family: str) -> dict[str, fl
     # A few units more must not count for much in the tiniest circuits.
     scale = truth + _TINY
     # The held rates get no further margin, so a little more is asked of the others.
-    slack = ((_MARGIN - 1) * truth).clip(max=_MOST_SLACK) * (family != "trained")
+    slack = (_SLACK[cost] * truth).clip(max=_MOST_SLACK) * (family != "trained")
     left = truth + slack - [sum(parts[name] * rate for name, rate in held.items()) for _, parts, _ in samples]
     fixed: dict[str, tuple[float | None, float | None]] = {
         "data": (float(cost == "flash"),) * 2,

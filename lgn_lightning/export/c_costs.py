@@ -1,6 +1,6 @@
 """Upper bounds on what a circuit's C takes on a Cortex-M0+, from counting its parts.
 
-The rates are those of arm-none-eabi-gcc 12. `python -m benchmarks.costs` fits them again.
+The rates are those of arm-none-eabi-gcc 12. `python -m benchmarks.costs` fits them again, one `--family` at a time.
 """
 
 from collections import Counter
@@ -160,7 +160,7 @@ INSTRUCTIONS: dict[str, float] = {
     "window code": 582.53,
 }
 _FRAMES = {"program": 200, "loop": 104, "straight": 56}
-_FEATURE_FRAMES = 96
+_FEATURE_FRAMES = {"program": 0, "loop": 56, "straight": 80}
 
 
 def priced(parts: Counter[str], rates: dict[str, float]) -> int:
@@ -171,7 +171,7 @@ def ram(plan: CPlan) -> int:
     """The workspace and the stack."""
     sums = 0 if plan.form == "program" else len(plan.circuit.head.target)
     keys = len(plan.tests) if plan.form == "straight" else 0
-    features = _FEATURE_FRAMES + 2 * len(plan.sensor.channels) if plan.sensor else 0
+    features = _FEATURE_FRAMES[plan.form] + 2 * len(plan.sensor.channels) if plan.sensor else 0
     return plan.workspace + _FRAMES[plan.form] + 4 * (sums + keys) + features
 
 

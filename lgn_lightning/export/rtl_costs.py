@@ -1,6 +1,6 @@
 """An upper bound on the LUTs of a circuit's Verilog, from counting its parts.
 
-The rates are those of Yosys 0.23. `python -m benchmarks.costs` fits them again.
+The rates are those of Yosys 0.23. `python -m benchmarks.costs` fits them again, one `--family` at a time.
 """
 
 import math
@@ -24,7 +24,7 @@ LUTS: dict[str, float] = {
     "core chosen bit": 1.22,
     "core class": 1.67,
     "core comparator": 1.05,
-    "core compared number bit": 0.12,
+    "core compared number bit": 0.25,
     "core counter bit": 1.11,
     "core deep gate": 1.15,
     "core gate": 0.99,
@@ -35,18 +35,20 @@ LUTS: dict[str, float] = {
     "counter bit": 1.53,
     "deep gate": 0.8,
     "gate": 0.99,
-    "sensor channel": 6.81,
-    "sensor channel bit": 7.82,
-    "sensor core": 74.62,
-    "sensor count": 0.16,
-    "sensor division bit": 4.93,
-    "sensor extreme": 20.81,
-    "sensor later": 22.12,
-    "sensor partner": 7.37,
-    "sensor ram bank": 30.72,
-    "sensor range": 0.63,
-    "sensor step bit": 4.9,
-    "sensor time bit": 4.22,
+    "sensor channel": 6.69,
+    "sensor channel bit": 5.99,
+    "sensor core": 62.15,
+    "sensor count": 8.65,
+    "sensor division bit": 4.25,
+    "sensor extreme": 29.01,
+    "sensor later": 12.2,
+    "sensor mean": 4.67,
+    "sensor node": 0.25,
+    "sensor partner": 17.11,
+    "sensor ram bank": 8.85,
+    "sensor range": 1.76,
+    "sensor step bit": 2.32,
+    "sensor time bit": 6.9,
     "shared": -0.71,
     "table": 1.02,
     "varying class": 1.43,
@@ -80,6 +82,8 @@ def rtl_parts(circuit: Circuit) -> Counter[str]:
     # Sums of numbers and labels are wide beside their voters, so comparing them weighs more.
     parts["core compared number bit"] = parts["core compared bit"] * (circuit.head.target.kind != "classes")
     if isinstance(circuit.encoding, SensorEncoding):
+        # The core's rates lean on its comparators, and a sensor's has none before its nodes.
+        parts["sensor node"] = netlist.nodes
         return parts + rtl_feature_parts(FeatureSteps(circuit.encoding, netlist.inputs_read()))
     return parts + Counter({"core comparator": _comparator_luts(circuit)})
 

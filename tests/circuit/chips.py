@@ -20,7 +20,7 @@ _AVR_MAIN = r"""
 static uint8_t workspace[MODEL_WORKSPACE_BYTES];
 static void put(char letter) { while (!(UCSR0A & 1 << UDRE0)) {} UDR0 = letter; }
 static void digits(uint32_t number) { if (number > 9) digits(number / 10); put('0' + number % 10); }
-static void say(int32_t number) { put('='), put(number < 0 ? '-' : '+'), digits(number < 0 ? -number : number), put('\n'); }
+static void say(int32_t n) { put('='), put(n < 0 ? '-' : '+'), digits(n < 0 ? -n : n), put('\n'); }
 static void run(void);
 int main(void) { UCSR0B = 1 << TXEN0, run(), put('\n'); sleep_mode(); }
 """

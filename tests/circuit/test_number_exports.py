@@ -25,7 +25,7 @@ def model(name):
     if name == "labels":
         return summing_circuit(TABLE, Target(["wet", "hot", "dark", "loud"], "labels"), 8, 4, 3)
     if name == "narrow":
-        return summing_circuit(TABLE, Target(["depth"], "numbers"), 8, 4, 7, 4, 2**10)
+        return summing_circuit(TABLE, Target(["depth"], "numbers"), 12, 5, 7, 4, 2**10)
     if name == "one":
         return summing_circuit(TABLE, Target(["price"], "numbers"), 8, 4, 15, 0.25, 2**20)
     own = summing_circuit(TABLE, Target(["x", *AWKWARD_NAMES[:2]], "numbers"), 9, 4, 15, 1, 2**20)

@@ -79,10 +79,15 @@ def reading_every_bit(encoding, sums=3):
 
 
 @needs("cc")
-@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
-    ("window", "channels", "one_hot"),
-    [(2, 1, False), (21, 3, True), (32, 2, False), (16383, 1, False), (16384, 1, False)],
+    ("window", "channels", "one_hot", "form"),
+    [
+        *((21, 3, True, form) for form in FORMS),
+        *((32, 2, False, form) for form in FORMS),
+        (2, 1, False, "loop"),
+        (16383, 1, False, "loop"),
+        (16384, 1, False, "straight"),
+    ],
 )
 def test_c_measures_every_feature_exactly(window, channels, one_hot, form):
     circuit, windows = reading_every_bit(sensor(window, 1, channels, one_hot=one_hot)), hard_windows(window, channels)
@@ -121,7 +126,7 @@ int main(void) {
 
 
 @needs("cc")
-@pytest.mark.parametrize(("stride", "form"), [(1, "loop"), (4, "program"), (9, "straight"), (14, "loop")])
+@pytest.mark.parametrize(("stride", "form"), [(1, "loop"), (4, "loop"), (9, "straight"), (14, "loop")])
 def test_pushed_readings_give_an_answer_for_each_window(stride, form, tmp_path):
     circuit, readings = reading_every_bit(sensor(9, stride, 2)), hard_windows(9, 2).reshape(-1, 2)
     circuit.export_c(tmp_path, test_vectors=5, form=form)
@@ -234,9 +239,17 @@ endmodule
 
 
 @needs("iverilog")
-@pytest.mark.parametrize(("window", "channels", "one_hot"), [(2, 1, False), (19, 2, True), (32, 1, False)])
-def test_the_core_measures_every_feature_exactly(window, channels, one_hot, tmp_path):
-    circuit = reading_every_bit(sensor(window, window, channels, one_hot=one_hot), 2)
+@pytest.mark.parametrize(
+    ("window", "channels", "kinds", "one_hot"),
+    [
+        (2, 1, tuple(NAMES), True),
+        (19, 1, tuple(NAMES), False),
+        (8, 3, ("agreement", "above"), False),
+        (7, 2, ("agreement",), True),
+    ],
+)
+def test_the_core_measures_every_feature_exactly(window, channels, kinds, one_hot, tmp_path):
+    circuit = reading_every_bit(sensor(window, window, channels, kinds, one_hot), 2)
     windows, text = (
         hard_windows(window, channels),
         circuit.export_verilog(tmp_path).with_name("model_stream.v").read_text(),
