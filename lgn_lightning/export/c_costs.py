@@ -1,6 +1,6 @@
 """Upper bounds on what a circuit's C takes on a Cortex-M0+, from counting its parts.
 
-The rates are those of arm-none-eabi-gcc 12. `python -m benchmarks.costs` fits them again.
+The rates are those of arm-none-eabi-gcc 12. `python -m benchmarks.costs` fits them again, one `--family` at a time.
 """
 
 from collections import Counter
@@ -25,6 +25,7 @@ BYTES: dict[str, float] = {
     "integer encoder": 86.44,
     "loop": 222.36,
     "loop of many sums": 1.47,
+    "loop of one sum": -36.7,
     "loop sum": 0.58,
     "mixed packed loop": 8.58,
     "mixed straight term": 21.77,
@@ -34,11 +35,35 @@ BYTES: dict[str, float] = {
     "plain packed loop": 13.18,
     "plain straight term": 9.79,
     "plain straight term of two sums": 8.13,
+    "plain whole loop": 6.38,
+    "plain whole term": 0.49,
+    "plain wide loop term": 2.29,
+    "plain wide straight term": 1.09,
     "program": 1319.13,
+    "sensor above code": 21.73,
+    "sensor agreement code": 26.34,
+    "sensor centre code": 48.2,
+    "sensor crossings code": 14.27,
+    "sensor dip code": 1.36,
+    "sensor distance code": 48.89,
+    "sensor division code": 25.35,
+    "sensor farthest code": 58.3,
+    "sensor long code": 3.62,
+    "sensor loop": 43.5,
+    "sensor mean code": 7.47,
+    "sensor motion code": 13.63,
+    "sensor program": 31.63,
+    "sensor range code": 87.76,
+    "sensor spread code": 12.74,
+    "sensor straight": 67.78,
+    "sensor total code": 32.52,
+    "sensor trend code": 36.81,
+    "sensor unlike code": 58.0,
     "skip": 8.01,
     "stand-in": 7.53,
     "step": 2.2,
     "straight": 28.33,
+    "straight of one sum": -2.23,
     "straight sum": 12.29,
     "table code": 322.32,
     "term of 2": 0.02,
@@ -65,6 +90,7 @@ INSTRUCTIONS: dict[str, float] = {
     "gate": 13.78,
     "integer column": 33.74,
     "integer test": 14.72,
+    "loop of one sum": 6.47,
     "loop sum": 14.02,
     "mixed packed term": 29.7,
     "mixed straight term": 10.51,
@@ -76,6 +102,10 @@ INSTRUCTIONS: dict[str, float] = {
     "plain packed term": 23.33,
     "plain straight term": 4.67,
     "plain straight term of two sums": 2.54,
+    "plain whole loop": 9.43,
+    "plain whole term": 14.28,
+    "plain wide loop term": 0.22,
+    "plain wide straight term": 0.25,
     "position": 63.18,
     "program": 46.14,
     "result": 16.35,
@@ -85,10 +115,35 @@ INSTRUCTIONS: dict[str, float] = {
     "run of table": 45.07,
     "run of vote": 40.65,
     "second half": 4,
+    "sensor above feature": 14.87,
+    "sensor agreement feature": 47.95,
+    "sensor centre feature": 36.1,
+    "sensor crossings feature": 52.18,
+    "sensor dip feature": 8.52,
+    "sensor distance reading": 10.2,
+    "sensor division": 138.9,
+    "sensor far reading": 2.04,
+    "sensor farthest reading": 9.18,
+    "sensor feature": 30.85,
+    "sensor flip reading": 1.02,
+    "sensor key byte": 7.03,
+    "sensor loop": 29.92,
+    "sensor mask reading": 2.04,
+    "sensor motion feature": 18.08,
+    "sensor peak feature": 28.9,
+    "sensor program": 56.88,
+    "sensor range feature": 13.11,
+    "sensor spread feature": 6.98,
+    "sensor straight": -1.15,
+    "sensor test": 17.8,
+    "sensor total reading": 5.1,
+    "sensor trend feature": 55.43,
+    "sensor unlike reading": 11.22,
     "skip": 1.43,
     "stand-in": 2.2,
     "step": 1.09,
     "straight": 13.92,
+    "straight of one sum": -2.6,
     "straight sum": 4.22,
     "table of 3": 31.09,
     "table of 4": 35.87,
@@ -105,7 +160,7 @@ INSTRUCTIONS: dict[str, float] = {
     "window code": 582.53,
 }
 _FRAMES = {"program": 200, "loop": 104, "straight": 56}
-_FEATURE_FRAMES = 96
+_FEATURE_FRAMES = {"program": 0, "loop": 56, "straight": 80}
 
 
 def priced(parts: Counter[str], rates: dict[str, float]) -> int:
@@ -116,7 +171,7 @@ def ram(plan: CPlan) -> int:
     """The workspace and the stack."""
     sums = 0 if plan.form == "program" else len(plan.circuit.head.target)
     keys = len(plan.tests) if plan.form == "straight" else 0
-    features = _FEATURE_FRAMES + 2 * len(plan.sensor.channels) if plan.sensor else 0
+    features = _FEATURE_FRAMES[plan.form] + 2 * len(plan.sensor.channels) if plan.sensor else 0
     return plan.workspace + _FRAMES[plan.form] + 4 * (sums + keys) + features
 
 
@@ -192,7 +247,9 @@ def _term_parts(plan: CPlan) -> Counter[str]:
     parts = Counter({"data": entries.words.nbytes, f"{form} of many sums": sums > 2, f"{form} sum": sums * (sums > 2)})
     # Numbers that no instruction holds: wide entries with their masks, and the biases of unrolled sums.
     wide = int(((entries.bias < -255) | (entries.bias > 255)).sum()) * (form == "straight" or sums <= 2)
-    parts.update({"step": wide + 3 * (entries.width > 8) * terms, "data": 4 * wide})
+    parts.update({"step": wide + 3 * (entries.width > 8 and entries.has_sums) * terms, "data": 4 * wide})
+    parts[f"plain wide {form} term"] = (entries.width > 8 and not entries.has_sums) * terms
+    parts[f"{form} of one sum"] = sums == 1
     # Two sums stay in registers, unless the entries choose between them.
     parts["step"] += 5 * (form == "straight" and sums <= 2 and entries.has_sums)
     if form == "straight":
