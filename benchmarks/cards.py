@@ -7,14 +7,15 @@ from pathlib import Path
 
 from huggingface_hub import ModelCard
 
-from lgn_lightning import LogicClassifier
 from lgn_lightning.hub.format import CARD, CIRCUIT, FIGURE
 from lgn_lightning.hub.save import model_files
+from lgn_lightning.hub.scores import written
+from lgn_lightning.models import LogicNetwork
 
 from .measure import markdown
 
 
-def write_card(model: LogicClassifier, folder: Path, with_circuit: bool = False) -> None:
+def write_card(model: LogicNetwork, folder: Path, with_circuit: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     saved = model.to_saved()
     for name, content in model_files(replace(saved, weights=None) if with_circuit else saved).items():
@@ -26,15 +27,20 @@ def write_index(root: Path) -> None:
     rows = []
     for path in root.glob(f"*/**/{CARD}"):
         card, name = ModelCard.load(path), path.parent.relative_to(root).as_posix()
-        score = next(one for one in card.data.eval_results if one.metric_type == "accuracy")
+        score = card.data.eval_results[0]
         gates = re.findall(r"Gates trained \| ([\d,]+)", card.text)[0]
         loads = "yes" * (path.parent / CIRCUIT).exists()
-        rows.append((score.dataset_name, f"[`{name}`]({name})", f"{score.metric_value:.2%}", gates, loads))
-    rows.sort(key=lambda row: (row[0].lower(), -float(row[2][:-1]), row[1]))
+        shown = {"r2": "R² ", "micro_f1": "micro F1 "}.get(score.metric_type, "") + written(
+            score.metric_type, score.metric_value
+        )
+        rows.append((-round(score.metric_value, 4), score.dataset_name, f"[`{name}`]({name})", shown, gates, loads))
+    rows.sort(key=lambda row: (row[1].lower(), row[0], row[2]))
     (root / CARD).write_text(
         "# Model cards\n\nBy data set, the best first. A `paper/` card is that of the first seed; "
         "[the results](../docs/results.md) have the means.\nA folder with its circuit opens with `from_pretrained`.\n\n"
-        + markdown(["Data", "Recipe", "Test accuracy", "Gates", "With its circuit"], rows, text_columns=2)
+        + markdown(
+            ["Data", "Recipe", "Test accuracy", "Gates", "With its circuit"], [row[1:] for row in rows], text_columns=2
+        )
     )
 
 
@@ -44,7 +50,7 @@ def main() -> None:
     parser.add_argument("name", help="its recipe")
     parser.add_argument("--with-circuit", action="store_true", help="keep an inference-only model beside the card")
     options, root = parser.parse_args(), Path("model_cards")
-    write_card(LogicClassifier.from_pretrained(options.model), root / options.name, options.with_circuit)
+    write_card(LogicNetwork.from_pretrained(options.model), root / options.name, options.with_circuit)
     write_index(root)
 
 

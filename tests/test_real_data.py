@@ -100,3 +100,18 @@ def test_the_papers_command_reports_and_skips_finished_runs(real_data, tmp_path)
         in results
     )
     assert "| lukasiewicz | not trained |" in results
+
+
+@pytest.mark.parametrize(
+    ("recipe", "score", "least"), [("california", "r2", 0.82), ("concrete", "r2", 0.9), ("emotions", "micro_f1", 0.652)]
+)
+def test_numbers_and_labels(recipe, score, least, real_data, lgn, tmp_path):
+    train, test = (real_data / "tables" / recipe / f"{split}.parquet" for split in ("train", "test"))
+    lgn("fit", "--config", recipe, "--data.path", train, "--data.test_path", test, "--out", tmp_path)
+    assert report(tmp_path)["test"][score] >= least
+
+
+def test_activities_of_unseen_people(real_data, lgn, tmp_path):
+    lgn("fit", "--config", "activity", "--data.path", real_data / "activity", "--out", tmp_path)
+    assert report(tmp_path)["test"]["accuracy"] >= 0.945
+    assert len(lgn("predict", tmp_path / "model", real_data / "activity" / "test.parquet").split()) == 1 + 2996

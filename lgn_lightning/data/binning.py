@@ -43,7 +43,7 @@ def choose_thresholds(values: np.ndarray, labels: np.ndarray, count: int, binnin
         if len(cuts) > _CANDIDATES:
             # By rows and by distinct values: a column that is mostly zero still gets cuts in its tail.
             cuts = np.union1d(_quantile_cuts(ranks, _CANDIDATES // 2), _quantile_cuts(places, _CANDIDATES // 2))
-        informed = max(count // _MIXED_SHARE, 1) if binning == "mixed" else count
+        informed = int(np.clip(count // _MIXED_SHARE, 1, DEFAULT_BINS)) if binning == "mixed" else count
         bins = np.repeat(np.arange(len(cuts) + 1), np.diff(ranks[cuts], prepend=0, append=len(values)))
         cuts = cuts[_informative_cuts(bins, labels[order], informed)]
         for totals in (ranks, places) if binning == "mixed" else ():

@@ -97,7 +97,7 @@ class _LogicGateEstimator(BaseEstimator):
         table = self._table(X, reset=True)
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        y = check_array(y, ensure_2d=False, dtype=None, ensure_min_samples=2, input_name="y", estimator=self)
         check_consistent_length(table, y)
         self._columns = table.column_names
         return table, y
