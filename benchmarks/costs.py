@@ -63,6 +63,7 @@ def fit_rates(samples: Sequence[Sample], cost: str, family: str) -> dict[str, fl
         "step": (1 + (cost == "flash"), None),
         "shared": (-1, 0),
         "core shared": (-1, 0),
+        "sensor range": (0, 1),
         **{name: (0, 0) for name in names if re.fullmatch(_FREE_PARTS[cost], name)},
         **{f"sensor {loop} reading": (n, n) for loop, n in _PER_READING.items() if cost == "instructions"},
         **dict.fromkeys(filter(_CORRECTIONS.search, names), (None, None)),

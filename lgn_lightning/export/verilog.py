@@ -23,7 +23,7 @@ def verilog_files(circuit: Circuit, prefix: str = "model", pipeline: int = 0, te
     """The text of the two modules and of their test benches, by file name."""
     whole_number("pipeline", pipeline, 0)
     head, prepared = circuit.head, circuit.encoding.random_rows(whole_number("test_vectors", test_vectors, most=2**16))
-    shared = {
+    shared: dict[str, Any] = {
         "name": checked_prefix(prefix),
         "circuit": circuit,
         "encoding": circuit.encoding,
