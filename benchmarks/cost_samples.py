@@ -18,6 +18,7 @@ from lgn_lightning.circuit.features import NAMES, default_bank, measure
 from lgn_lightning.circuit.terms import Terms
 from lgn_lightning.data import DigitsDataModule, ImageDataModule, LogicDataModule, TableDataModule
 from lgn_lightning.refit.families import Refitted, families_for, smallest_family
+from lgn_lightning.refit.objective import Objective
 
 from .refitting import tables
 
@@ -66,7 +67,7 @@ def trained(folder: Path, seed: int) -> Iterator[tuple[str, Circuit]]:
     torch.manual_seed(seed)
     for name, data in _data(folder, seed):
         classes, batch = len(data.classes), data.splits["train"].spread(_ROWS)
-        task = data.encoder, Target(classes), np.ones(classes)
+        task = data.encoder, Objective(Target(classes))
         yield f"{name}, least", smallest_family(*task).sweep(None, 1, batch, seed)[1]
         for index, family in enumerate(
             [*families_for(True, True, *task), Refitted(2 + next(turns) % 4, 0.5, 8, *task)]
