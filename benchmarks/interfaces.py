@@ -1,6 +1,5 @@
 """What users call besides a training step, on models of three sizes: Python calls, then whole commands."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,13 @@ from .measure import announce, markdown
 
 DEPTH, WIDTHS = 3, (3_340, 33_400, 334_000)
 SAMPLES = 100_000
+# A child's peak memory starts from its parent's, so the parent must be small.
+_MEASURER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def _seconds(call: Callable[[], Any]) -> str:
@@ -31,14 +37,9 @@ def _seconds(call: Callable[[], Any]) -> str:
 
 def _command(*words: Any) -> str:
     """Its seconds and its peak memory."""
-    start = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *map(str, words)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as job:
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return f"{time.perf_counter() - start:.1f} ({usage.ru_maxrss / 1e3:,.0f})"
+    command = [sys.executable, "-Sc", _MEASURER, sys.executable, *map(str, words)]
+    seconds, kilobytes = map(float, subprocess.check_output(command).split())
+    return f"{seconds:.1f} ({kilobytes / 1e3:,.0f})"
 
 
 def commands(width: int, folder: Path) -> dict[str, str]:
@@ -79,7 +80,6 @@ def main() -> None:
         folders = [Path(root, str(width)) for width in WIDTHS]
         for folder in folders:
             folder.mkdir()
-        # First, because a child's peak memory starts from this process's.
         by_command = [commands(width, folder) for width, folder in zip(WIDTHS, folders, strict=True)]
         floors = {name: _command("-c", f"import {name}") for name in ("torch", "lightning")}
         calls(folders[0])

@@ -222,7 +222,7 @@ class TableDataModule(LogicDataModule):
     ) -> Encoder:
         layout = sample.column_names[:-1]
         self.check_layout(layout, source.name)
-        if kind == "numbers":
+        if kind == "numbers" and any(map(is_text, columns.values())):
             # The other columns may show what a comma means in the targets.
             codes = column_indices(layout, [*self.ignore, *self._fitting["categorical"]])
             own = (index for index in range(len(layout)) if index not in codes and is_text(sample.column(index)))

@@ -1,7 +1,7 @@
-# MNIST with 3,000 lookup tables, in seconds on two cores
+# MNIST with 2,000 lookup tables, in seconds on two cores
 extends: mnist/base
 data:
   val_fraction: 0.04
   augment: {shift: 1}
-model: {method: refit, nodes: 3000, tau: 10}
-trainer: {max_steps: 4}
+model: {method: refit, nodes: 2000, tau: 10}
+trainer: {max_steps: 3}
