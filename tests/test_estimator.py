@@ -35,3 +35,13 @@ def test_a_data_frame_with_gaps_categories_and_text_labels(tmp_path):
     )
     with pytest.raises(ValueError, match="feature names"):
         estimator.predict(rows.rename(columns={"age": "years"}))
+
+
+def test_a_small_table_gives_one_model_in_any_order_and_keeps_its_sorted_measure():
+    frame = people(150)[["age", "city", "income"]].dropna()
+    first, second = (
+        LogicGateRegressor(random_state=0).fit(rows[["age", "city"]], rows.income) for rows in (frame, frame[::-1])
+    )
+    assert first.predict(frame[["age", "city"]]).tolist() == second.predict(frame[["age", "city"]]).tolist()
+    rising = frame[["age"]].assign(heat=range(300, 300 + len(frame)))
+    assert LogicGateRegressor(random_state=0).fit(rising, rising.heat / 7).score(rising, rising.heat / 7) > 0.95

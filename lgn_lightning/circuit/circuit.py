@@ -186,9 +186,6 @@ class Circuit:
             raise ValueError(f"integer probabilities are for classes, and this model predicts {self.head.target.kind}")
         return confidence.integer_softmax(to_numpy(votes), self.probability_tau)
 
-    def labels(self, winners: Array) -> np.ndarray:
-        return self.head.target.array.take(to_numpy(winners))
-
     def run(self, prepared: Array) -> tuple[Array, Array]:
         """Votes and the index of the largest, for rows from `encoding.prepare`."""
         if type_name(prepared) != "uint8" or prepared.shape[1:] != (self.encoding.features,):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -30,11 +30,6 @@ from .targets import Annotations, Columns
 
 _DEFAULT_WINDOW, _SAMPLE_READINGS = 128, 2**20
 _BLOCKS, _OVERLAPS_PER_BLOCK = 50, 8
-
-
-class _Labelled(NamedTuple):
-    windows: Windows
-    known: Annotations
 
 
 class SensorDataModule(TableDataModule):
@@ -118,11 +113,8 @@ class SensorDataModule(TableDataModule):
         table, (first, *others) = stream.table, self.reader.targets
         if len(stream.files) > 1 and not (others or stream.has(first)):
             folders = [path.parent.name for path in stream.files]
-            table = (
-                table.append_column(first, pa.array(folders).take(stream.file_of))
-                if len(set(folders)) > 1 or not needs_all
-                else table
-            )
+            if len(set(folders)) > 1 or not needs_all:
+                table = table.append_column(first, pa.array(folders).take(stream.file_of))
         try:
             return self.reader.columns(table, needs_all)
         except ValueError as error:
@@ -164,9 +156,10 @@ class SensorDataModule(TableDataModule):
         settings = {"window": window, "stride": self.stride or window // 2, "sequence": sequence, "time": clock}
         return SimpleNamespace(**settings, channels=channels, bank=default_bank(window, len(channels)))
 
-    def _windows(self, stream: Stream, windows: Windows, how: Any, *terms: Any) -> _Labelled:
+    def _windows(
+        self, stream: Stream, windows: Windows, how: Any, columns: Columns, kind: Kind, classes: list[Label], split: str
+    ) -> tuple[Windows, Annotations]:
         """Those that can be used. Each takes the labels, the weight and the group of its last reading."""
-        columns, kind, classes, split = terms
         known = self.reader.read(columns, stream.source.cells, kind, classes, stream.name, Counter())
         starts, ends = windows.starts, windows.starts + how.window - 1
 
@@ -174,11 +167,8 @@ class SensorDataModule(TableDataModule):
             before = np.append(0, rows.cumsum())
             return before[ends + 1] > before[starts + skipped]
 
-        faults = {
-            "without a label, a weight or a group": ~known.usable[ends]
-            if kind == "numbers"
-            else anywhere(~known.usable)
-        }
+        is_unusable = ~known.usable[ends] if kind == "numbers" else anywhere(~known.usable)
+        faults = {"without a label, a weight or a group": is_unusable}
         if kind != "numbers":
             labels = known.labels.reshape(len(known.labels), -1)
             faults["with two labels"] = anywhere((labels != np.roll(labels, 1, 0)).any(1), 1)
@@ -188,10 +178,8 @@ class SensorDataModule(TableDataModule):
             faults["on the edge between two blocks of a long recording"] = straddles
             # Another file's blocks are other groups.
             known = known._replace(groups=4 * blocks.astype(np.uint64) + ["train", "validation", "test"].index(split))
-        usable, said = (
-            np.ones(len(starts), bool),
-            [f"{counted(windows.counts['gap'], 'gap')}"] * bool(windows.counts["gap"]),
-        )
+        usable, gaps = np.ones(len(starts), bool), windows.counts["gap"]
+        said = [counted(gaps, "gap")] if gaps else []
         if short := windows.counts["short"]:
             said.append(f"{counted(short, 'recording')} shorter than a window of {how.window}, left out")
         for why, is_faulty in faults.items():
@@ -201,7 +189,7 @@ class SensorDataModule(TableDataModule):
         if not usable.any():
             raise ValueError(f"{stream.name} gives no window: it has {'; '.join(said)}")
         self.omissions.append(f"{stream.name}: {'; '.join([counted(int(usable.sum()), 'window'), *said])}.")
-        return _Labelled(windows._replace(starts=starts[usable]), known.of(usable))
+        return windows._replace(starts=starts[usable]), known.of(usable)
 
     def _fitted(
         self, values: np.ndarray, known: Annotations, kind: Kind, apart: Any, stream: Stream, how: Any

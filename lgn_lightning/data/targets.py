@@ -83,9 +83,10 @@ class TargetReader:
             reading = copy.deepcopy(cells).numbers({"": pa.chunked_array([some])})[""]
             numbers = reading.values[np.isfinite(reading.values)]
             has_codes = any(str(value)[:1] == "0" and str(value)[1:2].isdigit() for value in written)
-            if has_codes or 10 * len(reading.strays) > len(some):
-                return "classes"
             written, is_fractional = [f"{number:f}" for number in numbers], bool((numbers % 1).any())
+            # A few words among fractions are to be named. Among whole numbers, they may be further codes.
+            if has_codes or len(reading.strays) > len(some) // 10 * (is_fractional or len(values) > MOST_CLASSES):
+                return "classes"
         is_repeated = len(values) <= min(_MOST_REPEATED_VALUES, len(column) / _ROWS_OF_A_REPEATED_VALUE)
         if len(values) > MOST_CLASSES or (is_fractional and not is_repeated):
             return "numbers"

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from ..callbacks import Budget, Discretise
 from ..data import TableDataModule
+from ..data.roles import looks_like_id
 from ..readers.frames import plain_name, to_arrow
 from .network import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, LogicNetwork, LogicRegressor, default_method
 from .trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
@@ -106,6 +107,7 @@ class _LogicGateEstimator(BaseEstimator):
         self, table: pa.Table, targets: np.ndarray, sample_weight: Any, task: Any, refits: bool
     ) -> TableDataModule:
         numbers = [field.name for field in table.schema if pa.types.is_primitive(field.type)]
+        keep = self.keep or [] if hasattr(self, "feature_names_in_") else numbers
         mark, taken = "", set(map(plain_name, self._columns))
         while taken & {*(names := [f"target{index}{mark}" for index in range(targets.shape[1])]), f"weight{mark}"}:
             mark += "'"
@@ -119,6 +121,16 @@ class _LogicGateEstimator(BaseEstimator):
         }
         options["binning"] = self.binning or ("mixed" if refits else None)
         if weights.sum() <= _FEW_ROWS and not (weights % 1).any():
+            # It is the given order that tells a sorted measure from an id.
+            values = {
+                name: table[name].to_numpy()
+                for name in numbers
+                if pa.types.is_integer(table[name].type) or pa.types.is_floating(table[name].type)
+            }
+            keep = [
+                *keep,
+                *(name for name, own in values.items() if not looks_like_id(name, own.astype(float), len(own))),
+            ]
             table = _in_own_order(table.take(np.arange(len(table)).repeat(weights.astype(int))))
         elif sample_weight is not None:
             table, options["weight"] = table.append_column(f"weight{mark}", [weights]), f"weight{mark}"
@@ -128,14 +140,21 @@ class _LogicGateEstimator(BaseEstimator):
             val_fraction=(self.validation_fraction or 0) if refits else self.validation_fraction,
             test_fraction=0,
             task=task,
-            keep=self.keep if hasattr(self, "feature_names_in_") else numbers,
+            keep=keep,
             **options,
         )
 
-    def _fit(self, kind: type[LogicNetwork], task: str, *data_parts: Any, class_weights: Any) -> None:
+    def _fit(
+        self,
+        kind: type[LogicNetwork],
+        task: str,
+        table: pa.Table,
+        targets: np.ndarray,
+        sample_weight: Any,
+        class_weights: Any,
+    ) -> None:
         given = {name: value for name, value in self.get_params().items() if name in _MODEL and value is not None}
         refits = given.setdefault("method", default_method(given)) == "refit"
-        table, targets, sample_weight = data_parts
         data = self._data(table, targets, sample_weight, task, refits)
         exporter, chip = Discretise(), (self.max_flash, self.max_instructions, self.max_luts, self.input_type)
         callbacks: list[Any] = [exporter, Budget(*chip)] if any(one is not None for one in chip) else [exporter]

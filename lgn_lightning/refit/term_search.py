@@ -18,7 +18,7 @@ from .search import Search
 _WHOLE_WEIGHT, _CERTAIN, _FARTHEST_LOGIT, _FARTHEST_TARGET = 256, 2**20, 10, 2**24
 _RIDGE = {"numbers": 5, "labels": 1}
 _RATES, _ENTRIES = (0.1, 0.4), (8192, 24_000)
-_FIRST_TERMS, _MOST_TERMS = 32, 1024
+_FIRST_TERMS, _MOST_TERMS, _MOST_TERMS_IN_ALL = 32, 1024, 2**15
 
 
 class TermSearch(Search):
@@ -41,7 +41,7 @@ class TermSearch(Search):
         return nodes
 
     def growth(self, most: int | None, rows_are_fresh: bool, inherited: int) -> Growth:
-        added = most or _MOST_TERMS
+        added = most or int(np.clip(_MOST_TERMS_IN_ALL // self.classes, _FIRST_TERMS, _MOST_TERMS))
         return Growth(inherited + min(_FIRST_TERMS, added), inherited + added, rows_are_fresh)
 
     def is_complete(self, nodes: Nodes, growth: Growth) -> bool:

@@ -2,10 +2,13 @@
 
 import io
 import json
+import signal
 
 import numpy as np
 import pandas as pd
 import pytest
+from hub_stand_in import WRITE_TOKEN
+from support import INTERRUPTED, Interrupt
 
 from lgn_lightning import LogicClassifier, load_circuit
 from lgn_lightning.callbacks.sweeps import rows_and_judges
@@ -145,3 +148,14 @@ def test_small_changes_far_from_zero_are_kept():
 def test_what_cannot_be_cut_is_named(options, cause):
     with pytest.raises(ValueError, match=cause):
         rows_of(stream(6), **options)
+
+
+def test_a_fit_resumes_exactly_and_is_published(lgn, hub, tmp_path, monkeypatch):
+    stream().to_csv(tmp_path / "t.csv", index=False)
+    fit = ["fit", "--config", "sensor", "--data.path", tmp_path / "t.csv", "--data.target", "state", *FLAGS]
+    lgn(*fit, "--out", tmp_path / "whole")
+    Interrupt.plan = 1, signal.SIGINT
+    lgn(*fit, "--out", tmp_path, *INTERRUPTED, fails=True)
+    monkeypatch.setenv("HF_TOKEN", WRITE_TOKEN)
+    lgn("fit", "--config", tmp_path / "config.yaml", "--ckpt_path", tmp_path / "last.ckpt", "--push", "owner/motor")
+    assert load_circuit("owner/motor").fingerprint == load_circuit(tmp_path / "whole" / "model").fingerprint

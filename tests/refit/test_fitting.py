@@ -186,10 +186,11 @@ def test_a_loaded_model_refits_further_on_new_data(tmp_path):
     assert (later.predict(unseen) == unseen.label).mean() > before + 0.01
 
 
-def test_two_processes_share_the_rows_and_agree(tmp_path):
-    shell(sys.executable, Path(__file__).with_name("two_processes.py"), tmp_path, cwd=tmp_path)
+@pytest.mark.parametrize(("kind", "score"), [("classes", "accuracy"), ("numbers", "r2")])
+def test_two_processes_share_the_rows_and_agree(kind, score, tmp_path):
+    shell(sys.executable, Path(__file__).with_name("two_processes.py"), tmp_path, kind, cwd=tmp_path)
     assert np.load(tmp_path / "0.npy").tolist() == np.load(tmp_path / "1.npy").tolist()
-    assert json.loads((tmp_path / "model/metrics.json").read_text())["test"]["accuracy"] > 0.93
+    assert json.loads((tmp_path / "model/metrics.json").read_text())["test"][score] > 0.93
 
 
 CONVOLUTION = [{"type": "LogicConv2d", "out_channels": 24}, {"type": "OrPool2d"}]
