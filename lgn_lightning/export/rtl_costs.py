@@ -19,9 +19,10 @@ from .rtl_inputs import fields_of, input_bits
 from .rtl_votes import counter_levels, counter_tables, vote_bits
 
 LUTS: dict[str, float] = {
+    "adder bit": 0.26,
     "chosen bit": 2.17,
     "core adder bit": 1.69,
-    "core chosen bit": 1.22,
+    "core chosen bit": 1.8,
     "core class": 1.67,
     "core comparator": 1.05,
     "core compared number bit": 0.25,
@@ -33,7 +34,7 @@ LUTS: dict[str, float] = {
     "core sum bit": 0.2,
     "core table": 1.02,
     "counter bit": 1.53,
-    "deep gate": 0.8,
+    "deep gate": 0.89,
     "gate": 0.99,
     "sensor channel": 6.92,
     "sensor channel bit": 5.21,
