@@ -189,6 +189,12 @@ class LogicDataModule(LightningDataModule, ABC):
         if self._scores_only:
             parts = splitting.for_scoring(standing)
         else:
+            if apart := self.files.get("validation"):
+                # A row that may choose the weights cannot test them.
+                choosers = SeenFile(apart.hashes(), np.full(len(apart), VALIDATED, np.int8), twin_chance)
+                standing = np.maximum(standing, splitting.most_by_group(choosers.standing_of(hashes), main.groups))
+                if main.groups is not None and apart.groups is not None:
+                    standing = np.maximum(standing, np.isin(main.groups, apart.groups) * np.int8(VALIDATED))
             drawn = self.partition(main.labels.numpy(), self.files, standing, main.groups)
             parts = splitting.without_copies(drawn, hashes[0], twin_chance, main.groups)
             if main.groups is not None and (empty := [name for name, part in drawn.items() if not len(part)]):

@@ -85,9 +85,12 @@ def _recordings(encoding: SensorEncoding, files: Sequence[str], table_format: di
         if not len(rows):
             raise ValueError(f"{stream.name} has no unbroken stretch of {encoding.window} readings, which is a window")
         if windows.counts.total():
-            gaps, short = counted(windows.counts["gap"], "gap"), counted(windows.counts["short"], "recording")
+            gaps, short = windows.counts["gap"], windows.counts["short"]
+            found = [counted(gaps, "gap")] * bool(gaps) + [
+                f"{counted(short, 'recording')} shorter than a window"
+            ] * bool(short)
             warnings.warn(
-                f"{stream.name} has {gaps}, and {short} shorter than a window. No window covers those; --numbered "
+                f"{stream.name} has {' and '.join(found)}. No window covers those; --numbered "
                 "gives each prediction the line of its last reading.",
                 stacklevel=2,
             )

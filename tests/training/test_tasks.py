@@ -220,3 +220,11 @@ def test_validation_rows_come_apart_without_the_groups_that_trained():
     data = TableDataModule(train, "large", val_path=apart, group="person", test_fraction=0)
     assert (len(data.splits["train"]), data.splits["validation"].indices.tolist()) == (300, list(range(60, 300)))
     assert "60 validation rows of groups" in data.split_notes[0]
+
+
+@pytest.mark.parametrize("group", [None, "person"])
+def test_what_validates_is_never_held_out_to_test(group):
+    train = houses()[["size", "price"]].assign(person=np.arange(900) // 30)
+    apart = train[:300] if group is None else houses(300, 1)[["size", "price"]].assign(person=np.arange(300) // 30)
+    data = TableDataModule(train, "price", val_path=apart, group=group)
+    assert data.splits["test"].indices.min() >= 300 and len(data.splits["test"]) == 180
