@@ -121,16 +121,7 @@ class _LogicGateEstimator(BaseEstimator):
         }
         options["binning"] = self.binning or ("mixed" if refits else None)
         if weights.sum() <= _FEW_ROWS and not (weights % 1).any():
-            # It is the given order that tells a sorted measure from an id.
-            values = {
-                name: table[name].to_numpy()
-                for name in numbers
-                if pa.types.is_integer(table[name].type) or pa.types.is_floating(table[name].type)
-            }
-            keep = [
-                *keep,
-                *(name for name, own in values.items() if not looks_like_id(name, own.astype(float), len(own))),
-            ]
+            keep = [*keep, *_measures(table.drop_columns(names))]
             table = _in_own_order(table.take(np.arange(len(table)).repeat(weights.astype(int))))
         elif sample_weight is not None:
             table, options["weight"] = table.append_column(f"weight{mark}", [weights]), f"weight{mark}"
@@ -183,6 +174,12 @@ class _LogicGateEstimator(BaseEstimator):
         check_is_fitted(self)
         circuit = self.model_.to_circuit()
         return circuit.run(circuit.encoding.prepare(self._table(X, reset=False)))
+
+
+def _measures(table: pa.Table) -> list[str]:
+    """The columns of numbers that are no ids. It is the given order that tells a sorted measure from one."""
+    numbers = (one.name for one in table.schema if pa.types.is_integer(one.type) or pa.types.is_floating(one.type))
+    return [name for name in numbers if not looks_like_id(name, table[name].to_numpy().astype(float), len(table))]
 
 
 def _in_own_order(table: pa.Table) -> pa.Table:

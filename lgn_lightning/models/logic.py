@@ -16,7 +16,7 @@ from ..nn import GraphedStep, gate_layers
 from ..nn.lowering import Lowered, lower
 from .cuda_graph import has_plain_steps, is_plain_now
 from .supervised import Schedule, Supervised
-from .tasks import Totals
+from .totals import Totals
 
 
 class _OwnFreeze(Freeze):

@@ -22,7 +22,8 @@ from ..data import LogicDataModule
 from ..data.seen import SeenRows
 from ..nn import Encoder, GroupSum, parameter_groups
 from ..nn.nested import leaves
-from .tasks import TASK_OF_KIND, Task, Totals
+from .tasks import TASK_OF_KIND, Task
+from .totals import Totals
 
 Schedule = Literal["constant", "linear", "cosine"]
 
