@@ -35,7 +35,7 @@ _FREE_PARTS = {"flash": "sensor .*(reading|feature|test|byte|division)", "instru
 _WHOLE_LUTS = ("table", "counter bit", "comparator")  # so that they cannot stand in for each other
 # Counted in the loops of ops/runtime/features.h, as compiled.
 _PER_READING = {"total": 5, "farthest": 9, "distance": 10, "unlike": 11, "mask": 2, "flip": 1, "far": 2}
-_OWN_PARTS = {"sensors": "^sensor ", "numbers": "plain whole|plain wide|one sum|number bit"}
+_OWN_PARTS = {"sensors": "^sensor ", "numbers": "plain whole|plain wide|one sum|number bit|number loop"}
 # These correct a rate that was fitted with other code in it.
 _CORRECTIONS = re.compile("^sensor (program|loop|straight)$|one sum|plain whole loop")
 TABLES = {"flash": c_costs.BYTES, "instructions": c_costs.INSTRUCTIONS, "luts": rtl_costs.LUTS}

@@ -189,7 +189,7 @@ class LogicDataModule(LightningDataModule, ABC):
         if self._scores_only:
             parts = splitting.for_scoring(standing)
         else:
-            if apart := self.files.get("validation"):
+            if (apart := self.files.get("validation")) and not self.score_trained_rows:
                 # A row that may choose the weights cannot test them.
                 choosers = SeenFile(apart.hashes(), np.full(len(apart), VALIDATED, np.int8), twin_chance)
                 standing = np.maximum(standing, splitting.most_by_group(choosers.standing_of(hashes), main.groups))

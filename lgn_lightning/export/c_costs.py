@@ -31,6 +31,7 @@ BYTES: dict[str, float] = {
     "mixed straight term": 21.77,
     "mixed straight term of two sums": 19.58,
     "mixed whole term": 0.08,
+    "number loop": 16,
     "plain key": 4.54,
     "plain packed loop": 13.18,
     "plain straight term": 9.79,
@@ -96,6 +97,7 @@ INSTRUCTIONS: dict[str, float] = {
     "mixed straight term": 10.51,
     "mixed straight term of two sums": 9.66,
     "mixed whole term": 24.63,
+    "number loop": 14,
     "narrow signed key": 0.23,
     "plain key": 3.29,
     "plain packed loop": 30.09,
@@ -103,7 +105,7 @@ INSTRUCTIONS: dict[str, float] = {
     "plain straight term": 4.67,
     "plain straight term of two sums": 2.54,
     "plain whole loop": 9.43,
-    "plain whole term": 14.28,
+    "plain whole term": 15.3,
     "plain wide loop term": 0.22,
     "plain wide straight term": 0.25,
     "position": 63.18,
@@ -250,6 +252,7 @@ def _term_parts(plan: CPlan) -> Counter[str]:
     parts.update({"step": wide + 3 * (entries.width > 8 and entries.has_sums) * terms, "data": 4 * wide})
     parts[f"plain wide {form} term"] = (entries.width > 8 and not entries.has_sums) * terms
     parts[f"{form} of one sum"] = sums == 1
+    parts["number loop"] = form == "loop" and plan.circuit.head.target.kind != "classes"
     # Two sums stay in registers, unless the entries choose between them.
     parts["step"] += 5 * (form == "straight" and sums <= 2 and entries.has_sums)
     if form == "straight":
