@@ -189,13 +189,17 @@ class LogicDataModule(LightningDataModule, ABC):
         if self._scores_only:
             parts = splitting.for_scoring(standing)
         else:
-            if (apart := self.files.get("validation")) and not self.score_trained_rows:
+            # The encoder was fitted on this draw's training rows, so from here on rows may only join those.
+            drawn = self.partition(main.labels.numpy(), self.files, standing, main.groups)
+            if "test" in drawn and (apart := self.files.get("validation")) and not self.score_trained_rows:
                 # A row that may choose the weights cannot test them.
                 choosers = SeenFile(apart.hashes(), np.full(len(apart), VALIDATED, np.int8), twin_chance)
-                standing = np.maximum(standing, splitting.most_by_group(choosers.standing_of(hashes), main.groups))
+                chooses = splitting.most_by_group(choosers.standing_of(hashes), main.groups) > FRESH
                 if main.groups is not None and apart.groups is not None:
-                    standing = np.maximum(standing, np.isin(main.groups, apart.groups) * np.int8(VALIDATED))
-            drawn = self.partition(main.labels.numpy(), self.files, standing, main.groups)
+                    chooses |= np.isin(main.groups, apart.groups)
+                if len(shared := drawn["test"][chooses[drawn["test"]]]):
+                    notes.append(f"Not held out: {counted(len(shared), 'row')} that the validation data overlaps.")
+                    drawn = {"train": np.union1d(drawn["train"], shared), "test": np.setdiff1d(drawn["test"], shared)}
             parts = splitting.without_copies(drawn, hashes[0], twin_chance, main.groups)
             if main.groups is not None and (empty := [name for name, part in drawn.items() if not len(part)]):
                 notes.append(f"No {' or '.join(empty)} rows: there are too few groups to hold one out.")

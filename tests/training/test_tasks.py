@@ -227,4 +227,9 @@ def test_what_validates_is_never_held_out_to_test(group):
     train = houses()[["size", "price"]].assign(person=np.arange(900) // 30)
     apart = train[:300] if group is None else houses(300, 1)[["size", "price"]].assign(person=np.arange(300) // 30)
     data = TableDataModule(train, "price", val_path=apart, group=group)
-    assert data.splits["test"].indices.min() >= 300 and len(data.splits["test"]) == 180
+    tested = data.splits["test"].indices
+    assert tested.min() >= 300 and len(tested) >= 60
+    # Nor do the test rows shape the thresholds.
+    changed = train.copy()
+    changed.loc[tested, "size"] *= 7
+    assert TableDataModule(changed, "price", val_path=apart, group=group).encoder.encoding == data.encoder.encoding
