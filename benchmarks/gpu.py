@@ -6,19 +6,22 @@ timed if they import.
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise, product
 from pathlib import Path
 from typing import TextIO
 
 import torch
 
-from lgn_lightning import Circuit, LogicClassifier
+from lgn_lightning import Circuit, LogicClassifier, LogicSequential
 from lgn_lightning.data import ImageDataModule
 from lgn_lightning.kernels.paths import path_on
 from lgn_lightning.nn.graphed_step import graphs_work
@@ -26,7 +29,7 @@ from lgn_lightning.nn.graphed_step import graphs_work
 from . import inference, layers, training
 from .measure import announce, markdown, seconds_per_call
 
-BATCH = 128
+BATCH, SHAPES = 128, [(6, 8000), (6, 64_000), (5, 256_000)]
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings", "-k", "cuda and not emulation"]
 PYTEST += ["-n", "8"] if find_spec("xdist") else []
 KERNEL_TESTS = ["tests/kernels/test_parity.py", "tests/circuit/test_engine.py"]
@@ -43,10 +46,36 @@ def parity(_: str) -> None:
 
 
 def steps(_: str) -> None:
-    for depth, width in [(6, 8000), (6, 64_000), (5, 256_000)]:
+    for depth, width in SHAPES:
         torch.compiler.reset()
         training.compare(depth, width, BATCH, "cuda", with_peer=find_spec("torchlogix") is not None)
     training.report_overhead([(6, 64_000)], BATCH, "cuda")
+
+
+def _kernel_microseconds(step: Callable[[], None], steps: int = 20) -> Counter[str]:
+    """A kernel starts while the one before it runs, so each is charged from that one's end."""
+    seconds_per_call({"": step}, 1)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        for _ in range(steps):
+            step()
+        torch.cuda.synchronize()
+    events = [event for event in profiler.events() if event.device_type.name == "CUDA"]
+    spent: Counter[str] = Counter()
+    for before, event in pairwise(sorted(events, key=lambda event: event.time_range.end)):
+        ours = re.search(r"lgn::.*?(\w+)_kernel", event.name)
+        start = max(before.time_range.end, event.time_range.start)
+        spent[ours[1] if ours else "torch's"] += (event.time_range.end - start) / steps
+    return spent
+
+
+def profile(_: str) -> None:
+    columns = {}
+    for (depth, width), bfloat16 in product(SHAPES, (False, True)):
+        step = training.stepper(training.ours(depth, width, LogicSequential), BATCH, "cuda", False, True, bfloat16)
+        columns[f"{depth} × {width:,}{', bfloat16' * bfloat16}"] = _kernel_microseconds(step)
+    names = [name for name, _ in sum(columns.values(), Counter()).most_common()]
+    rows = [(name, *(f"{spent[name]:.0f}" for spent in columns.values())) for name in names]
+    print(markdown(["µs a step", *columns], rows))
 
 
 def _fit(recipe: str, mnist: str, folder: str) -> Circuit:
@@ -89,6 +118,7 @@ PARTS: dict[str, tuple[Callable[[str], None], int]] = {
     "fits": (fits, 180),
     "sanitizer": (sanitizer, 240),
     "memory": (lambda _: training.footprints(BATCH, "cuda", large=True), 120),
+    "profile": (profile, 120),
     "layers": (lambda _: layers.steps(BATCH, "cuda"), 120),
 }
 
