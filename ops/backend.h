@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <vector>
 
+#include "adam.h"
 #include "gate_algebra.h"
 
 namespace lgn {
@@ -18,34 +19,38 @@ using torch::stable::Tensor;
 
 enum class Storage { kFloat, kBFloat16, kPacked };
 
-// The order in which kernels visit a layer. cpu/route.cpp builds it from checked wires.
-struct GateWires {
-  int32_t a, b, visit;
-};
-struct GateVisit {
-  int32_t gate, a, b;
+// The order in which kernels visit a layer. cpu/route.cpp builds it from checked wires. Inputs are given as their rows.
+struct alignas(16) GateVisit {
+  int32_t gate, a, b, row;
 };
 struct InputVisit {
-  int32_t input, first_use;  // its uses end where those of the next visit begin
+  int32_t input, gradient_row;
+  int32_t first_use;  // its uses end where those of the next visit begin
 };
 struct Use {
   int32_t gate_and_side;  // 2 * gate, plus 1 where the input is b
   int32_t other_input;
-  int32_t visit;  // the gate's, if this is the first of its two uses, which sums its moments; else -1
+  int32_t visit_and_turn;  // 2 * the gate's visit, plus 1 for the second of its two uses. The first sums its moments
+
+  LGN_INLINE int32_t gate() const { return gate_and_side >> 1; }
+  LGN_INLINE int side() const { return gate_and_side & 1; }
+  LGN_INLINE int32_t visit() const { return visit_and_turn >> 1; }
+  LGN_INLINE bool is_first() const { return !(visit_and_turn & 1); }
 };
 struct Route {
-  const GateWires* wires;
-  const GateVisit* gate_visits;
-  const InputVisit* input_visits;
+  const GateVisit *gate_visits, *by_row;
+  const int32_t* visit_of_gate;
   const Use* uses;
+  const InputVisit* input_visits;
 
-  // The four lists lie end to end in one int32 tensor.
-  static int64_t length(int64_t inputs, int64_t gates) { return 12 * gates + 2 * (inputs + 1); }
+  // The lists lie end to end in an int32 tensor, and so do the routes of a stack.
+  static int64_t length(int64_t inputs, int64_t gates) { return (15 * gates + 3 * (inputs + 1) + 3) / 4 * 4; }
   Route(const int32_t* data, int64_t gates)
-      : wires(reinterpret_cast<const GateWires*>(data)),
-        gate_visits(reinterpret_cast<const GateVisit*>(data + 3 * gates)),
-        input_visits(reinterpret_cast<const InputVisit*>(data + 12 * gates)),
-        uses(reinterpret_cast<const Use*>(data + 6 * gates)) {}
+      : gate_visits(reinterpret_cast<const GateVisit*>(data)),
+        by_row(gate_visits + gates),
+        visit_of_gate(data + 8 * gates),
+        uses(reinterpret_cast<const Use*>(data + 9 * gates)),
+        input_visits(reinterpret_cast<const InputVisit*>(data + 15 * gates)) {}
 };
 
 // Checked indices, and for each input the positions in them that name it. cpu/route.cpp builds it.
@@ -68,6 +73,13 @@ struct Choice {
 
   LGN_INLINE float noise_scale() const { return fabsf(*beta) * *beta_factor; }
   LGN_INLINE float noise_scale_slope() const { return *beta > 0 ? *beta_factor : *beta < 0 ? -*beta_factor : 0; }
+};
+
+struct ChoiceGradients {
+  float* logits;
+  float* beta;  // one partial sum per 16 gates
+  Adam adam;
+  Trained trained;  // if it has a value, Adam updates that, and `logits` is not written
 };
 
 struct Dense {
@@ -128,10 +140,13 @@ struct Gradients {
   float* coefficients;  // or a blend's weights
   float x_factor;
   uint32_t gates_per_row = 1;  // of y. Under a GroupSum, the gates of a group all get the same gradient
+  bool by_visit = false;       // the order of y's rows, inside a stack
 
-  LGN_INLINE int64_t row_of_gate(int64_t gate) const {
-    return gates_per_row > 1 ? uint32_t(gate) / gates_per_row : gate;
+  LGN_INLINE int64_t row_of(int32_t gate, int64_t visit) const {
+    return by_visit ? visit : gates_per_row > 1 ? uint32_t(gate) / gates_per_row : gate;
   }
+  // The gates in the order of y's rows.
+  LGN_INLINE const GateVisit* order_in(const Route& route) const { return by_visit ? route.gate_visits : route.by_row; }
 };
 
 struct Groups {
@@ -141,22 +156,7 @@ struct Groups {
   float scale;
 };
 
-// The rest is for a GPU alone. A CPU has torch's Adam, and engine/.
-
-// A parameter, its gradient, and Adam's state of it. The step has been counted.
-struct Trained {
-  float *value, *mean, *square;
-  const float *grad, *step;
-  int64_t size;
-};
-struct Adam {
-  int device;
-  const float* rate;               // on the device, so that a graph follows a schedule
-  float mean_share, square_share;  // 1 - beta
-  float log_beta1, log_beta2, epsilon, weight_decay;
-};
-
-// A circuit as in lgn_lightning/circuit/tasks.py, and the rows to run it on.
+// A circuit as in lgn_lightning/circuit/tasks.py, and the rows to run it on. For a GPU alone: a CPU has engine/.
 struct alignas(16) Test {
   int32_t column, low, span, slot;
 };
@@ -184,9 +184,10 @@ struct Inference {
 Tensor allocate(const Tensor& like, std::initializer_list<int64_t> sizes, ScalarType type);
 
 void choose(const Choice&, float* coefficients);
-// `grad_beta` gets one partial sum per 16 gates.
-void choose_backward(const Choice&, const float* grad_coefficients, float* grad_logits, float* grad_beta);
+void choose_backward(const Choice&, const float* grad_coefficients, const ChoiceGradients&);
 void dense_forward(const Dense&, bool discrete, void* y);
+// `group_sum` of a layer's rows, without storing them. False where the device leaves that to the two calls.
+bool dense_scores(const Tensor& like, const Dense&, const Groups&, float* scores);
 void dense_backward(const Tensor& like, const Dense&, const Gradients&);
 void blend_forward(const Blend&, void* y);
 void blend_backward(const Blend&, const Gradients&);

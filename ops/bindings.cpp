@@ -1,93 +1,15 @@
 // The native ops of one device, in the namespace LGN_LIBRARY. Shapes and types are checked here; the indices in a
 // route or a program were checked when it was built.
 #include <torch/csrc/stable/library.h>
-#include <torch/csrc/stable/ops.h>
 
-#include <optional>
 #include <tuple>
 #include <vector>
 
-#include "backend.h"
+#include "arguments.h"
+#include "stack.h"
 
 namespace lgn {
 namespace {
-
-using OptionalTensor = std::optional<Tensor>;
-constexpr int64_t kAny = -1;
-
-// The tensor's data, once it is known to be what the kernel will take it for.
-template <class T>
-T* data(const Tensor& tensor, const char* name, ScalarType type, std::initializer_list<int64_t> sizes, int device) {
-  bool fits = tensor.scalar_type() == type && tensor.dim() == int64_t(sizes.size()) && tensor.is_contiguous() &&
-              (tensor.is_cpu() ? -1 : tensor.get_device_index()) == device;
-  int64_t dim = 0;
-  for (int64_t size : sizes) fits = fits && (size == kAny || tensor.size(dim) == size), ++dim;
-  STD_TORCH_CHECK(fits, name, " has the wrong shape, type, layout or device");
-  return static_cast<T*>(tensor.data_ptr());
-}
-
-template <class T>
-T* out(const Tensor& fresh) {
-  return static_cast<T*>(fresh.data_ptr());
-}
-
-int device_of(const Tensor& tensor) { return tensor.is_cpu() ? -1 : tensor.get_device_index(); }
-
-int terms_of(const Tensor& table) {
-  const int64_t terms = table.size(-1);
-  STD_TORCH_CHECK(terms == Product::kTerms || terms == Kinked::kTerms, "no basis has ", terms, " terms");
-  return int(terms);
-}
-
-Storage storage_of(ScalarType type) {
-  if (type == ScalarType::Float) return Storage::kFloat;
-  if (type == ScalarType::BFloat16) return Storage::kBFloat16;
-  STD_TORCH_CHECK(type == ScalarType::Int, "activations must be float32, bfloat16 or packed into int32");
-  return Storage::kPacked;
-}
-
-int64_t row_length_of(ScalarType type, int64_t batch) {
-  int64_t length = 0;
-  with_element(storage_of(type), [&](auto element) { length = row_length<decltype(element)>(batch); });
-  return length;
-}
-
-// The data of [count, batch] activations of this type, in rows that lie `row_length` apart.
-const void* rows_of(const Tensor& x, const char* name, ScalarType type, int64_t count, int64_t batch, int device) {
-  const int64_t length = row_length_of(type, batch), columns = type == ScalarType::Int ? length : batch;
-  STD_TORCH_CHECK(x.scalar_type() == type && device_of(x) == device && x.dim() == 2 && x.size(0) == count &&
-                      x.size(1) == columns && (columns < 2 || x.stride(1) == 1) &&
-                      (count < 2 || !batch || x.stride(0) == length),
-                  name, " has the wrong shape, type, layout or device");
-  return x.data_ptr();
-}
-
-const void* activations(const Tensor& x, int64_t batch) {
-  return rows_of(x, "x", x.scalar_type(), x.size(0), batch, device_of(x));
-}
-
-// With their padding, which the caller trims off.
-Tensor allocate_rows(const Tensor& like, int64_t count, int64_t batch, ScalarType type) {
-  return allocate(like, {count, row_length_of(type, batch)}, type);
-}
-
-Choice describe_choice(const Tensor& logits, const Tensor& table, const OptionalTensor& frozen,
-                       const OptionalTensor& beta, const OptionalTensor& beta_factor, const OptionalTensor& seed) {
-  STD_TORCH_CHECK(!seed || (beta && beta_factor), "noise needs beta and its factor");
-  STD_TORCH_CHECK(!seed || !frozen, "sampled gates cannot be frozen");
-  const int device = device_of(logits);
-  const bool has_angles = !seed && logits.size(-1) == 4;
-  return {device,
-          logits.size(0),
-          terms_of(table),
-          has_angles,
-          data<float>(logits, "logits", ScalarType::Float, {kAny, has_angles ? 4 : 16}, device),
-          data<float>(table, "table", ScalarType::Float, {16, kAny}, device),
-          frozen ? data<int8_t>(*frozen, "frozen", ScalarType::Char, {logits.size(0)}, device) : nullptr,
-          seed ? data<float>(*beta, "beta", ScalarType::Float, {}, device) : nullptr,
-          seed ? data<float>(*beta_factor, "beta_factor", ScalarType::Float, {}, device) : nullptr,
-          seed ? data<int64_t>(*seed, "seed", ScalarType::Long, {}, device) : nullptr};
-}
 
 Tensor choose_op(Tensor logits, Tensor table, OptionalTensor frozen, OptionalTensor beta, OptionalTensor beta_factor,
                  OptionalTensor seed) {
@@ -101,50 +23,28 @@ std::tuple<Tensor, Tensor> choose_backward_op(Tensor grad, Tensor logits, Tensor
                                               OptionalTensor beta, OptionalTensor beta_factor, OptionalTensor seed) {
   const Choice choice = describe_choice(logits, table, frozen, beta, beta_factor, seed);
   Tensor grad_logits = allocate(logits, {choice.gates, logits.size(1)}, ScalarType::Float);
-  Tensor grad_beta = allocate(logits, {seed ? (choice.gates + 15) / 16 : 0}, ScalarType::Float);
+  Tensor grad_beta = allocate_beta_parts(logits, choice);
   choose_backward(choice, data<float>(grad, "grad", ScalarType::Float, {choice.gates, choice.terms}, choice.device),
-                  out<float>(grad_logits), out<float>(grad_beta));
+                  {out<float>(grad_logits), out<float>(grad_beta)});
   return {grad_logits, grad_beta};
 }
 
-Dense describe_dense(const Tensor& x, int64_t batch, const Tensor& coefficients, const Tensor& route) {
+Tensor discrete_op(Tensor x, Tensor coefficients, Tensor route) {
   const int device = device_of(x);
-  const int64_t gates = coefficients.size(0);
-  return {device,
-          x.size(0),
-          gates,
-          batch,
-          terms_of(coefficients),
-          storage_of(x.scalar_type()),
-          activations(x, batch),
-          data<float>(coefficients, "coefficients", ScalarType::Float, {gates, kAny}, device),
-          Route(data<int32_t>(route, "wires", ScalarType::Int, {Route::length(x.size(0), gates)}, device), gates)};
-}
-
-Tensor dense_op(Tensor x, int64_t batch, Tensor coefficients, Tensor route, bool discrete) {
-  const Dense layer = describe_dense(x, batch, coefficients, route);
-  STD_TORCH_CHECK(!discrete || layer.terms == Discrete::kTerms, "a discrete pass needs the product basis");
-  Tensor y = allocate_rows(x, layer.gates, batch, x.scalar_type());
-  if (batch) dense_forward(layer, discrete, out<void>(y));
+  const int64_t inputs = x.size(0), gates = coefficients.size(0), batch = x.size(1);
+  const Dense layer = {
+      device,
+      inputs,
+      gates,
+      batch,
+      Discrete::kTerms,
+      storage_of(x.scalar_type()),
+      activations(x, batch),
+      data<float>(coefficients, "coefficients", ScalarType::Float, {gates, Discrete::kTerms}, device),
+      Route(data<int32_t>(route, "wires", ScalarType::Int, {Route::length(inputs, gates)}, device), gates)};
+  Tensor y = allocate_rows(x, gates, batch, x.scalar_type());
+  if (batch) dense_forward(layer, true, out<void>(y));
   return y;
-}
-
-std::tuple<Tensor, Tensor> dense_backward_op(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x,
-                                             double x_factor) {
-  const Dense layer = describe_dense(x, grad.size(1), coefficients, route);
-  const ScalarType type = layer.storage == Storage::kPacked ? ScalarType::Float : x.scalar_type();
-  Tensor grad_x = allocate_rows(x, need_x ? layer.inputs : 0, layer.batch, type);
-  Tensor grad_coefficients = allocate(x, {layer.gates, layer.terms}, ScalarType::Float);
-  const int64_t rows = grad.size(0);
-  STD_TORCH_CHECK(rows > 0 && layer.gates % rows == 0, "the gradient's rows must divide the gates");
-  const Gradients gradients = {rows_of(grad, "grad", type, rows, layer.batch, layer.device),
-                               need_x ? out<void>(grad_x) : nullptr, out<float>(grad_coefficients), float(x_factor),
-                               uint32_t(layer.gates / rows)};
-  if (layer.batch)
-    dense_backward(x, layer, gradients);
-  else
-    torch::stable::zero_(grad_coefficients);
-  return {grad_x, grad_coefficients};
 }
 
 Readers readers_of(const Tensor& planned, int64_t inputs, int64_t count, int device) {
@@ -283,30 +183,18 @@ Tensor pack_op(Tensor bits) {
   return packed;
 }
 
-#ifdef LGN_GPU
-float* flat(const Tensor& tensor, int64_t size, int device) {
-  STD_TORCH_CHECK(tensor.scalar_type() == ScalarType::Float && tensor.is_contiguous() && tensor.numel() == size &&
-                      device_of(tensor) == device,
-                  "a tensor of Adam's has the wrong size, type, layout or device");
-  return out<float>(tensor);
-}
-
-void adam_op(std::vector<Tensor> values, std::vector<Tensor> grads, std::vector<Tensor> means,
-             std::vector<Tensor> squares, std::vector<Tensor> steps, Tensor rate, double beta1, double beta2,
-             double epsilon, double weight_decay) {
-  const int device = device_of(rate);
+void adam_op(Tensors values, Tensors grads, Tensors state, Tensor rate, std::vector<double> settings) {
+  STD_TORCH_CHECK(grads.size() == values.size() && state.size() == 3 * values.size(), "Adam's state does not fit");
+  const Adam adam = describe_adam(rate, settings);
   std::vector<Trained> tensors;
   for (size_t i = 0; i < values.size(); ++i) {
-    const int64_t size = values[i].numel();
-    tensors.push_back({flat(values[i], size, device), flat(means.at(i), size, device),
-                       flat(squares.at(i), size, device), flat(grads.at(i), size, device), flat(steps.at(i), 1, device),
-                       size});
+    tensors.push_back(describe_trained(values[i], &state[3 * i], adam.device));
+    tensors.back().grad = flat(grads[i], tensors.back().size, adam.device);
   }
-  adam_step({device, flat(rate, 1, device), float(1 - beta1), float(1 - beta2), float(std::log(beta1)),
-             float(std::log(beta2)), float(epsilon), float(weight_decay)},
-            tensors);
+  adam_step(adam, tensors);
 }
 
+#ifdef LGN_GPU
 std::tuple<Tensor, Tensor> infer_op(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands,
                                     Tensor bias, Tensor host_starts, int64_t columns, int64_t slots) {
   const int device = device_of(rows);
@@ -349,10 +237,15 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def(
       "choose_backward(Tensor grad, Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor,"
       " Tensor? seed) -> (Tensor, Tensor)");
-  m.def("dense(Tensor x, int batch, Tensor coefficients, Tensor route, bool discrete) -> Tensor");
+  m.def("discrete(Tensor x, Tensor coefficients, Tensor route) -> Tensor");
+  m.def("stack(Tensor x, int batch, Tensor[] choices, Tensor route, int groups, float scale) -> Tensor[]");
   m.def(
-      "dense_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor route, bool need_x, float x_factor)"
-      " -> (Tensor, Tensor)");
+      "stack_backward(Tensor grad, Tensor x, Tensor[] saved, Tensor[] choices, Tensor route, int groups, float scale, "
+      "float[] factors, bool need_x) -> Tensor[]");
+  m.def(
+      "stack_update(Tensor grad, Tensor x, Tensor[] saved, Tensor(a!)[] choices, Tensor route, int groups, float "
+      "scale, float[] factors, bool need_x, Tensor(b!)[] state, Tensor rate, float[] settings) -> Tensor[]");
+  m.def("adam(Tensor(a!)[] values, Tensor[] grads, Tensor(b!)[] state, Tensor rate, float[] settings) -> ()");
   m.def("blend(Tensor x, int batch, Tensor weights, Tensor readers, float least, bool bfloat16) -> Tensor");
   m.def(
       "blend_backward(Tensor grad, Tensor x, Tensor weights, Tensor readers, float least, bool need_x)"
@@ -368,19 +261,23 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def("pack(Tensor bits) -> Tensor");
 #ifdef LGN_GPU
   m.def(
-      "adam(Tensor(a!)[] values, Tensor[] grads, Tensor(b!)[] means, Tensor(c!)[] squares, Tensor[] steps, Tensor rate,"
-      " float beta1, float beta2, float epsilon, float weight_decay) -> ()");
-  m.def(
       "infer(Tensor rows, Tensor tests, Tensor tasks, Tensor starts, Tensor operands, Tensor bias, Tensor host_starts,"
       " int columns, int slots) -> (Tensor, Tensor)");
+#else
+  m.def(
+      "stack_step(Tensor labels, Tensor x, Tensor(a!)[] choices, Tensor route, int groups, float scale, float[] "
+      "factors, bool need_x, Tensor(b!)[] state, Tensor rate, float[] settings) -> Tensor[]");
 #endif
 }
 
 LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
   m.impl("choose", TORCH_BOX(&choose_op));
   m.impl("choose_backward", TORCH_BOX(&choose_backward_op));
-  m.impl("dense", TORCH_BOX(&dense_op));
-  m.impl("dense_backward", TORCH_BOX(&dense_backward_op));
+  m.impl("discrete", TORCH_BOX(&discrete_op));
+  m.impl("stack", TORCH_BOX(&stack_op));
+  m.impl("stack_backward", TORCH_BOX(&stack_backward_op));
+  m.impl("stack_update", TORCH_BOX(&stack_update_op));
+  m.impl("adam", TORCH_BOX(&adam_op));
   m.impl("blend", TORCH_BOX(&blend_op));
   m.impl("blend_backward", TORCH_BOX(&blend_backward_op));
   m.impl("conv", TORCH_BOX(&conv_op));
@@ -389,8 +286,9 @@ LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
   m.impl("group_sum_backward", TORCH_BOX(&group_sum_backward_op));
   m.impl("pack", TORCH_BOX(&pack_op));
 #ifdef LGN_GPU
-  m.impl("adam", TORCH_BOX(&adam_op));
   m.impl("infer", TORCH_BOX(&infer_op));
+#else
+  m.impl("stack_step", TORCH_BOX(&stack_step_op));
 #endif
 }
 

@@ -44,34 +44,33 @@ struct Kinked {
   static constexpr int kTerms = 7, kMoments = 5;
 
   template <class V>
-  static LGN_INLINE V kink_slope(V x, float above, float below) {
-    return x > 0.0f ? splat<V>(above) : x < 0.0f ? splat<V>(-below) : V{};
+  static LGN_INLINE V kink_slope(V x, V kink, float above, float below) {
+    return (x > kink ? splat<V>(above) : V{}) - (x < kink ? splat<V>(below) : V{});
   }
 
+  // relu(-x) = relu(x) - x, relu(s) = max(a + b, 1) - 1 and relu(d) = max(a, b) - b
   template <class V>
   static LGN_INLINE V value(const float* c, V a, V b) {
-    const V s = a + b - 1.0f, d = a - b;
-    return c[0] + c[1] * a + c[2] * b + (s > 0.0f ? splat<V>(c[3]) : splat<V>(-c[4])) * s +
-           (d > 0.0f ? splat<V>(c[5]) : splat<V>(-c[6])) * d;
+    return ((c[0] - c[3]) + (c[3] + c[4]) * larger(a + b, splat<V>(1))) + (c[1] - c[4] - c[6]) * a +
+           (c[2] - c[4] - c[5]) * b + (c[5] + c[6]) * larger(a, b);
   }
 
   template <class V>
   static LGN_INLINE Slopes<V> slopes(const float* c, V a, V b) {
-    const V along_s = kink_slope(a + b - 1.0f, c[3], c[4]), along_d = kink_slope(a - b, c[5], c[6]);
+    const V along_s = kink_slope(a + b, splat<V>(1), c[3], c[4]), along_d = kink_slope(a, b, c[5], c[6]);
     return {c[1] + along_s + along_d, c[2] + along_s - along_d};
   }
 
   template <class V>
   static LGN_INLINE void add_moments(V* m, V grad, V a, V b) {
     m[0] += grad, m[1] += grad * a, m[2] += grad * b;
-    m[3] += grad * larger(a + b - 1.0f, V{}), m[4] += grad * larger(a - b, V{});
+    m[3] += grad * larger(a + b, splat<V>(1)), m[4] += grad * larger(a, b);
   }
 
-  // relu(-x) = relu(x) - x
   static LGN_INLINE void coefficient_gradient(const float* m, float* out) {
     out[0] = m[0], out[1] = m[1], out[2] = m[2];
-    out[3] = m[3], out[4] = m[3] - (m[1] + m[2] - m[0]);
-    out[5] = m[4], out[6] = m[4] - (m[1] - m[2]);
+    out[3] = m[3] - m[0], out[4] = m[3] - m[1] - m[2];
+    out[5] = m[4] - m[2], out[6] = m[4] - m[1];
   }
 };
 

@@ -17,9 +17,7 @@ LGN_INLINE void gumbel_noise(uint64_t seed, typename Lanes<V>::Unsigned gate, V*
   for (int g = 0; g < kGates; ++g)
     noise[g] = (Lanes<V>::to_float(scramble(stream + g * 0x9e3779b9u) >> 9) + 0.5f) * 0x1p-23f;
   LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) noise[g] = -logarithm(noise[g]);
-  LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) noise[g] = -logarithm(noise[g]);
+  for (int g = 0; g < 2 * kGates; g += 4) negative_logarithms<4>(noise + g % kGates);
 }
 
 template <class V>
@@ -30,16 +28,20 @@ LGN_INLINE V dot(const V* x, const V* y) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+// The softmax but for its last factor, which it returns. Short chains, since each step waits for the one before.
 template <class V>
-LGN_INLINE void softmax(V* x) {
-  V top = x[0], total = {};
+LGN_INLINE V unscaled_softmax(V* x) {
+  V tops[4], totals[4];
   LGN_UNROLL
-  for (int g = 1; g < kGates; ++g) top = larger(top, x[g]);
+  for (int g = 0; g < kGates; ++g) tops[g % 4] = g < 4 ? x[g] : larger(tops[g % 4], x[g]);
+  const V top = larger(larger(tops[0], tops[1]), larger(tops[2], tops[3]));
   LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) total += x[g] = exponential(x[g] - top);
-  const V scale = 1.0f / total;
+  for (int g = 0; g < kGates; ++g) x[g] -= top;
   LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) x[g] *= scale;
+  for (int g = 0; g < kGates; g += 4) exponentials<4>(x + g);
+  LGN_UNROLL
+  for (int g = 0; g < kGates; ++g) totals[g % 4] = g < 4 ? x[g] : totals[g % 4] + x[g];
+  return 1.0f / ((totals[0] + totals[1]) + (totals[2] + totals[3]));
 }
 
 // Scales to unit length and returns the factor.
@@ -54,10 +56,10 @@ LGN_INLINE V normalise(V* x) {
 template <int Terms, class V>
 LGN_INLINE void weigh_gates(const V* probabilities, const float* table, V* coefficients) {
   LGN_UNROLL
-  for (int k = 0; k < Terms; ++k) {
-    coefficients[k] = V{};
+  for (int g = 0; g < kGates; ++g) {
     LGN_UNROLL
-    for (int g = 0; g < kGates; ++g) coefficients[k] += table[g * Terms + k] * probabilities[g];
+    for (int k = 0; k < Terms; ++k)
+      coefficients[k] = (g ? coefficients[k] : -V{}) + table[g * Terms + k] * probabilities[g];
   }
 }
 
@@ -72,12 +74,11 @@ LGN_INLINE void weigh_gates_backward(const float* table, const V* grad_coefficie
 }
 
 // A frozen gate is the function that `frozen` names, whatever its parameters say. For any other, that is -1.
-template <class V>
-LGN_INLINE void pin(V* probabilities, const V* frozen) {
-  if (!frozen) return;
-  LGN_UNROLL
-  for (int g = 0; g < kGates; ++g)
-    probabilities[g] = *frozen < 0.0f ? probabilities[g] : *frozen == float(g) ? splat<V>(1) : V{};
+template <int Terms>
+LGN_INLINE void pin(float* coefficients, int frozen, const float* table) {
+  float chosen[Terms];
+  memcpy(chosen, frozen < 0 ? coefficients : table + (frozen & (kGates - 1)) * Terms, sizeof chosen);
+  memcpy(coefficients, chosen, sizeof chosen);
 }
 
 template <int Terms, class V>
@@ -88,21 +89,22 @@ LGN_INLINE void pin_backward(V* grad_coefficients, V frozen) {
 
 // The softmax sampler. `logits` is overwritten.
 template <int Terms, class V>
-LGN_INLINE void mix_gates(V* logits, const V* frozen, const float* table, V* coefficients) {
-  softmax(logits);
-  pin(logits, frozen);
+LGN_INLINE void mix_gates(V* logits, const float* table, V* coefficients) {
+  const V scale = unscaled_softmax(logits);
   weigh_gates<Terms>(logits, table, coefficients);
+  LGN_UNROLL
+  for (int k = 0; k < Terms; ++k) coefficients[k] *= scale;
 }
 
 // Replaces the logits by their gradient.
 template <int Terms, class V>
 LGN_INLINE void mix_gates_backward(V* logits, const float* table, const V* grad_coefficients) {
   V grad[kGates];
-  softmax(logits);
+  const V scale = unscaled_softmax(logits);
   weigh_gates_backward<Terms>(table, grad_coefficients, grad);
-  const V mean = dot(logits, grad);
+  const V mean = dot(logits, grad) * scale;
   LGN_UNROLL
-  for (int g = 0; g < kGates; ++g) logits[g] *= grad[g] - mean;
+  for (int g = 0; g < kGates; ++g) logits[g] = logits[g] * scale * (grad[g] - mean);
 }
 
 // A four-parameter gate. Each entry of its truth table is 1 with probability 0.5 + 0.5 sin(angle), independently of
@@ -126,12 +128,11 @@ struct TruthTable {
 };
 
 template <int Terms, class V>
-LGN_INLINE void mix_entries(const V* angles, const V* frozen, const float* table, V* coefficients) {
+LGN_INLINE void mix_entries(const V* angles, const float* table, V* coefficients) {
   const TruthTable<V> truth(angles);
   V probabilities[kGates];
   LGN_UNROLL
   for (int g = 0; g < kGates; ++g) probabilities[g] = truth.pairs[0][g / 4] * truth.pairs[1][g % 4];
-  pin(probabilities, frozen);
   weigh_gates<Terms>(probabilities, table, coefficients);
 }
 

@@ -2,6 +2,7 @@
 // Everything built on this header is written once and runs on both.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -21,6 +22,8 @@ struct Lanes {
   using Unsigned = uint32_t;
   static constexpr int count = 1;
   static LGN_INLINE float to_float(uint32_t x) { return float(int32_t(x)); }
+  static LGN_INLINE float root(float x) { return sqrtf(x); }
+  static LGN_INLINE V larger(V a, V b) { return a > b ? a : b; }
 };
 
 template <class To, class From>
@@ -39,33 +42,56 @@ LGN_INLINE V splat(float x) {
 
 template <class V>
 LGN_INLINE V larger(V a, V b) {
-  return a > b ? a : b;
+  return Lanes<V>::larger(a, b);
 }
 
 constexpr float kLn2 = 0.693147180559945f;
 
+// These two take several values in step, since a CPU looks too little ahead to overlap one series with the next.
+
 // exp(x) for x <= 80. Results that would be denormal, and slow, are zero.
-template <class V>
-LGN_INLINE V exponential(V x) {
+template <int Count, class V>
+LGN_INLINE void exponentials(V* x) {
   using U = typename Lanes<V>::Unsigned;
-  const V shifted = x * (1 / kLn2) + 12582912.0f;  // adding 1.5 * 2^23 leaves round(x / ln 2) in the low bits
-  const V r = x - (shifted - 12582912.0f) * kLn2;
-  const V series =
-      1.0f + r * (1.0f + r * (1 / 2.0f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f))))));
-  const V power = bit_cast<V>((bit_cast<U>(shifted) + 127u) << 23);
-  return x < -80.0f ? V{} : series * power;
+  constexpr float kSeries[] = {1 / 120.0f, 1 / 24.0f, 1 / 6.0f, 1 / 2.0f, 1.0f, 1.0f};
+  V r[Count], series[Count];
+  LGN_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    const V shifted = x[i] * (1 / kLn2) + (12582912.0f + 127);  // 1.5 * 2^23 leaves round(x / ln 2) in the low bits
+    r[i] = x[i] - (shifted - (12582912.0f + 127)) * kLn2, series[i] = splat<V>(1 / 720.0f);
+    const auto is_tiny = x[i] < -80.0f;
+    x[i] = is_tiny ? V{} : bit_cast<V>(bit_cast<U>(shifted) << 23), r[i] = is_tiny ? V{} : r[i];
+  }
+  LGN_UNROLL
+  for (float term : kSeries) {
+    LGN_UNROLL
+    for (int i = 0; i < Count; ++i) series[i] = series[i] * r[i] + term;
+  }
+  LGN_UNROLL
+  for (int i = 0; i < Count; ++i) x[i] *= series[i];
 }
 
-// log(x) for positive normal x, with a small relative error next to 1 as well.
-template <class V>
-LGN_INLINE V logarithm(V x) {
+// -log(x) for positive normal x, with a small relative error next to 1 as well.
+template <int Count, class V>
+LGN_INLINE void negative_logarithms(V* x) {
   using U = typename Lanes<V>::Unsigned;
   constexpr uint32_t kSqrtHalf = 0x3f3504f3, kOne = 0x3f800000;
-  const U moved = bit_cast<U>(x) + (kOne - kSqrtHalf);
-  const V exponent = Lanes<V>::to_float((moved >> 23) - 127u);
-  const V mantissa = bit_cast<V>((moved & 0x7fffffu) + kSqrtHalf);
-  const V s = (mantissa - 1.0f) / (mantissa + 1.0f), q = s * s;
-  return exponent * kLn2 + s * (2.0f + q * (2 / 3.0f + q * (2 / 5.0f + q * (2 / 7.0f))));
+  constexpr float kSeries[] = {2 / 5.0f, 2 / 3.0f, 2.0f};
+  V s[Count], series[Count];
+  LGN_UNROLL
+  for (int i = 0; i < Count; ++i) {
+    const U moved = bit_cast<U>(x[i]) + (kOne - kSqrtHalf);
+    const V mantissa = bit_cast<V>((moved & 0x7fffffu) + kSqrtHalf);
+    s[i] = (1.0f - mantissa) / (mantissa + 1.0f), series[i] = splat<V>(2 / 7.0f);
+    x[i] = Lanes<V>::to_float(127u - (moved >> 23)) * kLn2;
+  }
+  LGN_UNROLL
+  for (float term : kSeries) {
+    LGN_UNROLL
+    for (int i = 0; i < Count; ++i) series[i] = series[i] * (s[i] * s[i]) + term;
+  }
+  LGN_UNROLL
+  for (int i = 0; i < Count; ++i) x[i] += s[i] * series[i];
 }
 
 // 1 / sqrt(x) for positive normal x: halving the exponent gives a guess within 9%, and Newton's method the rest.

@@ -28,6 +28,7 @@ class Experiment:
 
 
 _CIFAR = ("cifar10-5bit",)
+_IMAGES = ("mnist", *_CIFAR)
 EXPERIMENTS = {
     "monk-1": Experiment(
         "MONK-1", 10, ("monks/monks-1.train", "monks/monks-1.test"), (100, 100, 100, 100, 100, None, 100)
@@ -82,6 +83,7 @@ class Run:
             f"paper/{self.experiment}",
             "--config",
             f"method/{self.method}",
+            *["--config", "paper/all-data"] * (EXPERIMENTS[self.experiment].files[0] in _IMAGES),
             "--seed_everything",
             str(self.seed),
         ]

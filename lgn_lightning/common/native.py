@@ -13,8 +13,8 @@ from pathlib import Path
 BUILD_ERRORS = (OSError, RuntimeError, ValueError, subprocess.SubprocessError)
 HOST_FLAGS = ["-O3", "-fvisibility=hidden", "-fno-strict-aliasing"]
 VECTOR_FLAGS = {
-    "AVX512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"],
-    "AVX2": ["-mavx2", "-mfma"],
+    "AVX512": ["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", "-mprfchw", "-mprefer-vector-width=512"],
+    "AVX2": ["-mavx2", "-mfma", "-mprfchw"],
 }
 _NEEDED = {
     "cpu": "a C++ compiler (`apt install g++`, or `xcode-select --install` on macOS)",

@@ -1,5 +1,6 @@
 """Pairs the ops with their backward ops. `torch.compile` traces these functions as they are."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -7,17 +8,14 @@ from torch import Tensor
 
 from . import ops
 
-_CHOICE = 6  # tensors: the fields of `functional.Choice`
-
 
 def _refuse_second_derivative() -> None:
     if torch.is_grad_enabled():
         raise RuntimeError("the fused kernels have no second derivative; in float64 their twins run, which do")
 
 
-def _choice_gradient(grad: Tensor, *choice: Tensor | None) -> tuple[Tensor | None, ...]:
-    grad_logits, partial_sums = ops.choose_backward(grad, *choice)
-    return grad_logits, None, None, None if choice[-1] is None else partial_sums.sum(), None, None
+def _choice_gradient(results: Iterator[Tensor], seed: Tensor | None) -> tuple[Tensor | None, ...]:
+    return next(results), None, None, None if seed is None else next(results).sum(), None, None
 
 
 class Choose(torch.autograd.Function):
@@ -29,43 +27,45 @@ class Choose(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         _refuse_second_derivative()
-        return _choice_gradient(grad, *ctx.saved_tensors)
+        return _choice_gradient(iter(ops.choose_backward(grad, *(choice := ctx.saved_tensors))), choice[-1])
 
 
 class Layers(torch.autograd.Function):
-    """Any number of dense layers and perhaps a `head`, as one node of the graph. A layer is its wires and its choice.
+    """Dense layers, and a head if there are `groups`. The tensors are each layer's wires, then each one's choice.
 
-    That halves a layer's Python overhead. Bool input becomes packed bits, on which autograd could not carry a gradient
-    from node to node. A head hands the last layer one row of gradient per class, and not one per gate.
+    Bool input becomes packed bits, on which autograd could not carry a gradient from node to node.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, factors: tuple[float, ...], head: tuple[int, float] | None, *tensors: Any
-    ) -> Tensor:
-        batch, saved = x.shape[1], []
-        rows_per_class = x.shape[0] // head[0] if head and not factors else 1
-        x = ops.pack(x) if x.dtype == torch.bool else x
-        for start in range(0, len(tensors), _CHOICE + 1):
-            wires, *choice = tensors[start : start + _CHOICE + 1]
-            coefficients = ops.choose(*choice)
-            saved += [x, coefficients, wires, *choice]
-            x = ops.dense(x, batch, coefficients, wires, False)
-        ctx.save_for_backward(*saved)
-        ctx.factors, ctx.head = factors, (rows_per_class, head[1], x.dtype == torch.bfloat16) if head else None
-        return ops.group_sum(x, batch, *head) if head else x
+    def forward(ctx: Any, x: Tensor, factors: list[float], groups: int, scale: float, *tensors: Any) -> Tensor:
+        rows, count = ops.pack(x) if x.dtype == torch.bool else x, len(factors)
+        *saved, output = ops.stack(rows, x.shape[1], tensors[count:], tensors[:count], groups, scale)
+        ctx.save_for_backward(rows, *tensors, *saved)
+        ctx.arguments = groups, scale, factors
+        return output
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         _refuse_second_derivative()
-        saved, gradients = ctx.saved_tensors, []  # type: ignore[var-annotated]
-        grad = ops.group_sum_backward(grad, *ctx.head) if ctx.head else grad
-        for index in reversed(range(len(ctx.factors))):
-            x, coefficients, wires, *choice = saved[(_CHOICE + 3) * index : (_CHOICE + 3) * (index + 1)]
-            need_x = index > 0 or ctx.needs_input_grad[0]
-            grad, grad_coefficients = ops.dense_backward(grad, x, coefficients, wires, ctx.factors[index], need_x)
-            gradients = [None, *_choice_gradient(grad_coefficients, *choice), *gradients]
-        return grad if ctx.needs_input_grad[0] else None, None, None, *gradients
+        (rows, *tensors), need_x, count = ctx.saved_tensors, ctx.needs_input_grad[0], len(ctx.arguments[-1])
+        end = count * (1 + ops.CHOICE_FIELDS)
+        wires, choices, saved = tensors[:count], tensors[count:end], tensors[end:]
+        results = iter(ops.stack_backward(grad, rows, saved, choices, wires, *ctx.arguments, need_x))
+        grad_x, seeds = next(results), choices[ops.CHOICE_FIELDS - 1 :: ops.CHOICE_FIELDS]
+        gradients = [one for seed in seeds for one in _choice_gradient(results, seed)]
+        return grad_x if need_x else None, *[None] * (3 + count), *gradients
+
+
+class GroupSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, groups: int, scale: float) -> Tensor:
+        ctx.arguments = x.shape[0] // groups, scale, x.dtype == torch.bfloat16
+        return ops.group_sum(x, x.shape[1], groups, scale)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        _refuse_second_derivative()
+        return ops.group_sum_backward(grad, *ctx.arguments), None, None
 
 
 class Blend(torch.autograd.Function):

@@ -8,8 +8,8 @@ from torch import Tensor
 from .build import library
 
 
-def checksum(tensor: Tensor) -> int:
-    values, native = tensor.cpu(), library("cpu")
-    if native is None or values.nbytes % 4:
-        return zlib.crc32(values.detach().reshape(-1).view(torch.uint8).numpy().data)
-    return native.checksum.default(values.contiguous())
+def checksum(*tensors: Tensor) -> int:
+    values, native = [tensor.cpu().contiguous() for tensor in tensors], library("cpu")
+    if native is None or any(one.nbytes % 4 for one in values):
+        return hash(tuple(zlib.crc32(one.detach().view(-1).view(torch.uint8).numpy().data) for one in values))
+    return native.checksum.default(values)

@@ -64,7 +64,7 @@ def choose(choice: Choice) -> Tensor:
 def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float = 1.0) -> Tensor:
     """One layer of relaxed gates."""
     if _is_fused(x, choice.logits):
-        return autograd.Layers.apply(x, (grad_factor,), None, wires, *choice)
+        return autograd.Layers.apply(x, [grad_factor], 0, 1.0, wires, *choice)
     return twin.dense(x, choose(choice), wires, grad_factor, False)
 
 
@@ -72,7 +72,7 @@ def layer(x: Tensor, choice: Choice, wires: Tensor, grad_factor: float = 1.0) ->
 def discrete_layer(x: Tensor, coefficients: Tensor, wires: Tensor) -> Tensor:
     """One layer of pure gates, on inputs that are first rounded to bits. It has no gradient."""
     if _is_fused(x, coefficients):
-        return ops.dense(x.detach(), x.shape[1], coefficients, wires, True)
+        return ops.discrete(x.detach(), coefficients, wires)
     return twin.dense(x, coefficients, wires, 1.0, True)
 
 
@@ -110,7 +110,7 @@ def conv(
 def group_sum(x: Tensor, groups: int, scale: float) -> Tensor:
     """[batch, groups] scaled sums, in float32 or wider."""
     if x.dtype in _FUSED_TYPES and has_kernels(x.device):
-        return autograd.Layers.apply(x, (), (groups, scale))
+        return autograd.GroupSum.apply(x, groups, scale)
     return twin.group_sum(x, groups, scale)
 
 
@@ -119,8 +119,8 @@ def stack(x: Tensor, layers: Sequence[tuple[Choice, Tensor, float]], groups: int
     """Layers, then `group_sum`. Bool input needs sampled layers, and then only bits are kept for the backward pass."""
     are_float32 = all(choice.logits.dtype == torch.float32 for choice, _, _ in layers)
     if x.dtype in (torch.bool, *_FUSED_TYPES) and are_float32 and has_kernels(x.device):
-        tensors = [tensor for choice, wires, _ in layers for tensor in (wires, *choice)]
-        return autograd.Layers.apply(x, tuple(factor for _, _, factor in layers), (groups, scale), *tensors)
+        tensors = [wires for _, wires, _ in layers] + [tensor for choice, _, _ in layers for tensor in choice]
+        return autograd.Layers.apply(x, [factor for _, _, factor in layers], groups, scale, *tensors)
     x = x.to(layers[0][0].logits.dtype) if x.dtype == torch.bool else x
     for arguments in layers:
         x = layer(x, *arguments)

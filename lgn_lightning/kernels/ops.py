@@ -9,9 +9,15 @@ from torch import Tensor
 from ..circuit.geometry import Sliding
 from .registry import native, op
 from .routes import readers, route
-from .rows import as_rows, empty_rows, trimmed
+from .rows import as_rows, empty_rows, row_length, trimmed
 
 Numbers = Sequence[int]
+Tensors = Sequence[Tensor]
+Choices = Sequence[Any]
+"""The fields of each layer's `functional.Choice`, end to end."""
+
+CHOICE_FIELDS = 6
+_ABSENT = torch.empty(0, device="cpu")
 
 
 def _gradient_type(x: Tensor) -> torch.dtype:
@@ -26,45 +32,71 @@ def choose(logits: Tensor, table: Tensor, *rest: Tensor | None) -> Tensor:
     return native(logits).choose.default(logits.contiguous(), table, *rest)
 
 
+def _fake_choose_backward(grad: Tensor, logits: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return logits.new_empty(logits.shape), logits.new_empty(0 if rest[-1] is None else (logits.shape[0] + 15) // 16)
+
+
 @op(
     "(Tensor grad, Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor, Tensor? seed)"
     " -> (Tensor, Tensor)",
-    lambda grad, logits, table, frozen, beta, beta_factor, seed: (
-        logits.new_empty(logits.shape),
-        logits.new_empty(0 if seed is None else (logits.shape[0] + 15) // 16),
-    ),
+    _fake_choose_backward,
 )
 def choose_backward(grad: Tensor, logits: Tensor, table: Tensor, *rest: Tensor | None) -> Any:
     return native(logits).choose_backward.default(grad.contiguous(), logits.contiguous(), table, *rest)
 
 
-def _fake_dense(x: Tensor, batch: int, coefficients: Tensor, *_: Any) -> Tensor:
-    gates = coefficients.shape[0]
-    return x.new_empty(gates, x.shape[1]) if x.dtype == torch.int32 else empty_rows(x, gates, batch, x.dtype)
+@op(
+    "(Tensor x, Tensor coefficients, Tensor wires) -> Tensor",
+    lambda x, coefficients, wires: empty_rows(x, coefficients.shape[0], x.shape[1], x.dtype),
+)
+def discrete(x: Tensor, coefficients: Tensor, wires: Tensor) -> Tensor:
+    planned = route([wires], x.shape[0])
+    return trimmed(native(x).discrete.default(as_rows(x), coefficients.contiguous(), planned), x.shape[1])
+
+
+def listed(choices: Choices) -> list[Tensor]:
+    """As the native ops take them."""
+    return [_ABSENT if one is None else one.contiguous() for one in choices]
+
+
+def _fake_stack(x: Tensor, batch: int, choices: Choices, wires: Tensors, groups: int, scale: float) -> list[Tensor]:
+    results, length = [], x.shape[1] if x.dtype == torch.int32 else row_length(batch, x.dtype)
+    for logits, table in zip(choices[::CHOICE_FIELDS], choices[1::CHOICE_FIELDS], strict=True):
+        results += [logits.new_empty(logits.shape[0], table.shape[1]), x.new_empty(logits.shape[0], length)]
+    last = logits.new_empty(batch, groups) if groups else empty_rows(x, logits.shape[0], batch, x.dtype)
+    return [*results[:-1], last]
+
+
+@op("(Tensor x, SymInt batch, Tensor?[] choices, Tensor[] wires, int groups, float scale) -> Tensor[]", _fake_stack)
+def stack(x: Tensor, batch: int, choices: Choices, wires: Tensors, groups: int, scale: float) -> list[Tensor]:
+    """What the backward op needs, and last the scores of so many `groups`, or without any the last layer's rows."""
+    results = native(x).stack.default(as_rows(x), batch, listed(choices), route(wires, x.shape[0]), groups, scale)
+    return results if groups else [*results[:-1], trimmed(results[-1], batch)]
+
+
+def _fake_stack_backward(
+    grad: Tensor, x: Tensor, saved: Tensors, choices: Choices, wires: Tensors, groups: int, *rest: Any
+) -> list[Tensor]:
+    results = [empty_rows(x, x.shape[0] if rest[-1] else 0, grad.shape[0 if groups else 1], _gradient_type(x))]
+    for start in range(0, len(choices), CHOICE_FIELDS):
+        choice = choices[start : start + CHOICE_FIELDS]
+        results += _fake_choose_backward(grad, *choice)[: 1 if choice[-1] is None else 2]
+    return results
 
 
 @op(
-    "(Tensor x, SymInt batch, Tensor coefficients, Tensor wires, bool discrete) -> Tensor",
-    _fake_dense,
+    "(Tensor grad, Tensor x, Tensor[] saved, Tensor?[] choices, Tensor[] wires, int groups, float scale,"
+    " float[] factors, bool need_x) -> Tensor[]",
+    _fake_stack_backward,
 )
-def dense(x: Tensor, batch: int, coefficients: Tensor, wires: Tensor, discrete: bool) -> Tensor:
-    planned = route(wires, x.shape[0])
-    return trimmed(native(x).dense.default(as_rows(x), batch, coefficients.contiguous(), planned, discrete), batch)
-
-
-@op(
-    "(Tensor grad, Tensor x, Tensor coefficients, Tensor wires, float grad_factor, bool need_x) -> (Tensor, Tensor)",
-    lambda grad, x, coefficients, wires, factor, need_x: (
-        empty_rows(x, x.shape[0] if need_x else 0, grad.shape[1], _gradient_type(x)),
-        coefficients.new_empty(coefficients.shape),
-    ),
-)
-def dense_backward(grad: Tensor, x: Tensor, coefficients: Tensor, wires: Tensor, factor: float, need_x: bool) -> Any:
-    planned = route(wires, x.shape[0], verify=False)
-    grad_x, grad_coefficients = native(x).dense_backward.default(
-        as_rows(grad), as_rows(x), coefficients.contiguous(), planned, need_x, factor
-    )
-    return trimmed(grad_x, grad.shape[1]), grad_coefficients
+def stack_backward(
+    grad: Tensor, x: Tensor, saved: Tensors, choices: Choices, wires: Tensors, groups: int, *rest: Any
+) -> list[Tensor]:
+    """The gradient of x, then for each layer that of its logits and, if it samples, the parts of its β's."""
+    grad, planned = grad.contiguous() if groups else as_rows(grad), route(wires, x.shape[0], verify=False)
+    results = native(x).stack_backward.default(grad, as_rows(x), saved, listed(choices), planned, groups, *rest)
+    trimmed(results[0], grad.shape[0 if groups else 1])
+    return results
 
 
 @op(
@@ -74,7 +106,7 @@ def dense_backward(grad: Tensor, x: Tensor, coefficients: Tensor, wires: Tensor,
     ),
 )
 def blend(x: Tensor, batch: int, weights: Tensor, candidates: Tensor, least: float, bfloat16: bool) -> Tensor:
-    planned = readers(candidates, x.shape[0])
+    planned = readers([candidates], x.shape[0])
     return trimmed(native(x).blend.default(as_rows(x), batch, weights.contiguous(), planned, least, bfloat16), batch)
 
 
@@ -86,7 +118,7 @@ def blend(x: Tensor, batch: int, weights: Tensor, candidates: Tensor, least: flo
     ),
 )
 def blend_backward(grad: Tensor, x: Tensor, weights: Tensor, candidates: Tensor, least: float, need_x: bool) -> Any:
-    planned = readers(candidates, x.shape[0], verify=False)
+    planned = readers([candidates], x.shape[0], verify=False)
     grad_x, grad_weights = native(x).blend_backward.default(
         as_rows(grad), as_rows(x), weights.contiguous(), planned, least, need_x
     )
@@ -104,7 +136,7 @@ def _fake_conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, 
     _fake_conv,
 )
 def conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, discrete: bool) -> Any:
-    planned = readers(wires, x.shape[0] * window[0] * window[1])
+    planned = readers([wires], x.shape[0] * window[0] * window[1])
     return native(x).conv.default(x.contiguous(), coefficients.contiguous(), planned, window, pool, discrete)
 
 
@@ -127,7 +159,7 @@ def conv_backward(
     factor: float,
     need_x: bool,
 ) -> Any:
-    planned = readers(wires, x.shape[0] * window[0] * window[1], verify=False)
+    planned = readers([wires], x.shape[0] * window[0] * window[1], verify=False)
     return native(x).conv_backward.default(
         grad.contiguous(), x.contiguous(), coefficients.contiguous(), planned, winners, window, pool, need_x, factor
     )

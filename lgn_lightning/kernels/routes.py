@@ -1,10 +1,10 @@
-"""A layer's checked wires, in the order that the kernels follow (`ops/cpu/route.cpp`).
+"""The checked wires of a layer or a stack, in the order that the kernels follow (`ops/cpu/route.cpp`).
 
 Kernels read no other indices, so no edit of a buffer of wires can send them out of bounds.
 """
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _recordings: list[list[Callable[[], bool]]] = []
 
 
 class _Plan(NamedTuple):
-    state: tuple[int, ...]
+    state: tuple[object, ...]
     contents: tuple[object, ...]
     lists: Tensor
 
@@ -28,34 +28,33 @@ class _Planner:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self._plans: dict[int, _Plan] = {}
+        self._plans: dict[tuple[int, ...], _Plan] = {}
 
-    def __call__(self, wires: Tensor, inputs: int, verify: bool = True) -> Tensor:
+    def __call__(self, wires: Sequence[Tensor], inputs: int, verify: bool = True) -> Tensor:
         """Edits through `.data` leave no trace on a tensor, so on the CPU `verify` looks at the contents too."""
         lists = self._planned(wires, inputs, verify)
         if _recordings and verify:
             _recordings[-1].append(lambda: self._planned(wires, inputs, verify) is lists)
         return lists
 
-    def _planned(self, wires: Tensor, inputs: int, verify: bool) -> Tensor:
-        known = self._plans.get(id(wires))
-        state = (inputs, wires.data_ptr(), 0 if wires.is_inference() else wires._version)
-        if known is None:
-            weakref.finalize(wires, self._plans.pop, id(wires), None)
-        elif known.state == state and not (verify and wires.is_cpu):
+    def _planned(self, wires: Sequence[Tensor], inputs: int, verify: bool) -> Tensor:
+        known = self._plans.get(key := tuple(map(id, wires)))
+        state = (inputs, *[(one.data_ptr(), 0 if one.is_inference() else one._version) for one in wires])
+        if known and known.state == state and not (verify and wires[0].is_cpu):
             return known.lists
-        on_host = wires.cpu().contiguous()
         # DDP writes the same wires over them at every step.
-        contents = (inputs, wires.shape, wires.device, checksum(on_host))
+        contents = (inputs, [one.shape for one in wires], wires[0].device, checksum(*wires))
         if known and known.contents == contents:
             lists = known.lists
         else:
             with torch.inference_mode(False):
-                fresh = getattr(library("cpu"), self._name)(on_host, inputs)
+                fresh = getattr(library("cpu"), self._name)([one.cpu().contiguous() for one in wires], inputs)
                 # In place where it fits, so that a CUDA graph follows the new wires.
                 fits = known and known.contents[:-1] == contents[:-1]
-                lists = known.lists.copy_(fresh) if known and fits else fresh.to(wires.device)
-        self._plans[id(wires)] = _Plan(state, contents, lists)
+                lists = known.lists.copy_(fresh) if known and fits else fresh.to(wires[0].device)
+        for one in () if known else wires:
+            weakref.finalize(one, self._plans.pop, key, None)
+        self._plans[key] = _Plan(state, contents, lists)
         return lists
 
 

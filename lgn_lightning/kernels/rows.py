@@ -4,19 +4,19 @@ import torch
 from torch import Tensor
 
 
-def _row_length(batch: int, dtype: torch.dtype) -> int:
+def row_length(batch: int, dtype: torch.dtype) -> int:
     line = 64 // dtype.itemsize
     return batch if batch <= 16 else (batch + line - 1) // line * line
 
 
 def empty_rows(like: Tensor, count: int, batch: int, dtype: torch.dtype) -> Tensor:
-    return like.new_empty_strided((count, batch), (max(_row_length(batch, dtype), 1), 1), dtype=dtype)
+    return like.new_empty_strided((count, batch), (max(row_length(batch, dtype), 1), 1), dtype=dtype)
 
 
 def as_rows(x: Tensor) -> Tensor:
     """Copies only what is laid out otherwise. Packed bits have no padding."""
     count, batch = x.shape
-    if x.dtype == torch.int32 or (length := _row_length(batch, x.dtype)) == batch:
+    if x.dtype == torch.int32 or (length := row_length(batch, x.dtype)) == batch:
         return x.contiguous()
     return x if x.stride() == (length, 1) else empty_rows(x, count, batch, x.dtype).copy_(x)
 

@@ -42,11 +42,16 @@ def results(device: torch.device, has_kernels: bool) -> dict[str, list[Tensor]]:
     found = {
         "dense layers": with_gradients(stack, eighths(_WIRES, _BATCH), 4 * eighths(_WIRES, 16)),
         "sampled gates": with_gradients(sampled, eighths(_WIRES, 16)),
+        "mixtures": with_gradients(lambda one: functional.choose(functional.Choice(one, table)), eighths(_WIRES, 16)),
+        "sums": with_gradients(partial(functional.group_sum, groups=4, scale=0.5), eighths(_WIRES, _BATCH)),
         "learned wires": with_gradients(blend, eighths(_WIRES, _BATCH), eighths(9, 4)),
         "convolutions": with_gradients(conv, eighths(2, 5, 5, _BATCH), table[indices(3, 3, below=16)]),
     }
     if has_kernels or device.type == "cpu":
         found |= {"Adam": _adam(eighths(99), eighths(99)), "circuits": _votes(eighths(_BATCH, _WIRES) > 0.5)}
+        found["whole steps"] = _whole_step(
+            eighths(_WIRES, _BATCH), functional.Choice(eighths(_WIRES, 16), table), wires
+        )
     return {name: [part.detach().float().cpu() for part in parts] for name, parts in found.items()}
 
 
@@ -54,6 +59,17 @@ def _adam(value: Tensor, gradient: Tensor) -> list[Tensor]:
     optimizer = torch.optim.AdamW([value], weight_decay=0.5, fused=True)
     adam.step(optimizer, optimizer.param_groups[0], {value: gradient}, value.new_tensor(0.25))
     return [value, *optimizer.state[value].values()]
+
+
+def _whole_step(x: Tensor, choice: functional.Choice, wires: Tensor) -> list[Tensor]:
+    logits, rate, stack = choice.logits.requires_grad_(), x.new_tensor(0.25), (x, [(choice, wires, 1.0)], 4, 0.5)
+    optimizer = torch.optim.AdamW([logits], eps=1.0, fused=True)
+    if functional.has_kernels(x.device):
+        adam.StackStep(optimizer, optimizer.param_groups[0], *stack[1:])(rate, x, torch.sum)
+    else:
+        (gradient,) = torch.autograd.grad(functional.stack(*stack).sum(), logits)
+        adam.step(optimizer, optimizer.param_groups[0], {logits: gradient}, rate)
+    return [logits, *optimizer.state[logits].values()]
 
 
 def _votes(bits: Tensor) -> list[Tensor]:

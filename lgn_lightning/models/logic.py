@@ -16,6 +16,7 @@ from ..nn import GraphedStep, gate_layers
 from ..nn.lowering import Lowered, lower
 from .cuda_graph import has_plain_steps, is_plain_now
 from .supervised import Schedule, Supervised
+from .tasks import Classification
 from .totals import Totals
 
 
@@ -109,11 +110,16 @@ class LogicModel(Supervised):
     def on_train_start(self) -> None:
         super().on_train_start()
         if self.cuda_graph and has_plain_steps(self):
-            self._graphed = GraphedStep(self.network, self.trainer.optimizers[0], self.task.loss)
+            self._graphed = GraphedStep(self.network, self.trainer.optimizers[0])
 
     def training_loss(self, x: Tensor, labels: Tensor, *weights: Tensor) -> Tensor:
         # After a whole step no parameter has a gradient, so Lightning's own step of the optimiser does nothing.
-        loss = self._graphed.whole(x, labels) if self._graphed and not weights and is_plain_now(self) else None
+        loss = None
+        if self._graphed and is_plain_now(self):
+            # The kernels know torch's own function.
+            is_plain = type(self.task) is Classification and self.task.weights is None and not weights
+            self._graphed.loss = nn.functional.cross_entropy if is_plain else self.task.loss
+            loss = self._graphed.whole(x, labels, *weights)
         self._has_stepped = loss is not None
         return super().training_loss(x, labels, *weights) if loss is None else loss
 

@@ -66,6 +66,10 @@ class LogicLayer(GateLayer):
         """
         return self.__getattr__("wires") if self.learned_wires is None else self.learned_wires.editable()  # type: ignore[return-value]
 
+    def fixed_wires(self) -> Tensor | None:
+        """None while they are being learned."""
+        return self.wires if (learned := self.learned_wires) is None else learned.fixed
+
     def _chosen_wires(self) -> Tensor:
         return self.wires if self.learned_wires is None else self.learned_wires.chosen()
 
@@ -77,10 +81,10 @@ class LogicLayer(GateLayer):
                 to_feature_major(x, dtype), self.discrete_coefficients(), self._chosen_wires()
             )
             return with_leading_shape(y.t(), x)
-        if learned is None or learned.fixed is not None:
-            wires: Any = self.wires if learned is None else learned.fixed
+        if (wires := self.fixed_wires()) is not None:
             y = functional.layer(to_feature_major(x, dtype), self.choice(), wires, self.grad_factor)
         else:
+            assert learned is not None
             rows = to_feature_major(x, torch.bool if x.dtype == torch.bool else dtype)
             rows = twin.scale_gradient(rows, self.grad_factor) if rows.requires_grad else rows
             y = functional.layer(learned(rows, dtype, hard=self.sampler == "gumbel"), self.choice(), learned.pairs, 1.0)

@@ -1,9 +1,11 @@
-"""A whole training step, optimiser included, replayed as one CUDA graph."""
+"""A whole training step, optimiser included, in few native calls, which a GPU replays as one CUDA graph."""
 
 import gc
+import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -17,9 +19,14 @@ from .dense import LogicLayer
 from .encoders import Encoder
 from .group_sum import GroupSum
 from .sequential import LogicSequential, has_hooks
+from .whole_step import WholeStep
 
 _EAGER_STEPS = 2  # under unchanged conditions, before a capture. They also plan the routes and make Adam's state
 _TORCH_PARTS = (nn.Sequential, nn.Flatten, nn.Unflatten, nn.Identity)
+_CONTENTS = (
+    *("_modules", "_parameters", "_buffers"),
+    *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"),
+)
 
 Replay = Callable[[], None]
 
@@ -71,7 +78,7 @@ def _trial(device: torch.device, replays: bool) -> tuple[Tensor, int]:
         network = LogicSequential(LogicLayer(8, 32, sampler="gumbel"), LogicLayer(32, 32), GroupSum(2)).to(device)
         step = GraphedStep(network, torch.optim.Adam(network.parameters(), 0.1, fused=True))
         for x in torch.rand(_EAGER_STEPS + 4, 16, 8, device=device):
-            step._take(x, x[:, 0].round().long(), replays)
+            step._take(x, (x[:, 0].round().long(),), replays)
     return nn.utils.parameters_to_vector(network.parameters()).cpu(), step.captures
 
 
@@ -79,12 +86,60 @@ def _warn(cause: str) -> None:
     warn_once("graphs", f"CUDA graphs are off, so each step launches its kernels one by one. Cause: {cause}")
 
 
+class _Setup:
+    """All that a step has built in.
+
+    Attributes:
+        step: None where the step must be an ordinary one.
+    """
+
+    def __init__(self, network: Any, optimizer: Any, loss: Callable[..., Tensor]) -> None:
+        layers, owner = list(network.modules()), getattr(loss, "__self__", loss)
+        parts = [*layers, owner] if isinstance(owner, nn.Module) else layers
+        self._given, self._groups = (network, optimizer, loss), optimizer.param_groups
+        self._trained = [value for group in optimizer.param_groups for value in group["params"]]
+        self._dicts = [vars(part) for part in parts] + [getattr(part, name) for part in parts for name in _CONTENTS]
+        self._dicts += optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
+        self._dicts += optimizer.state, *optimizer.state.values()
+        self._held = self._objects()
+        self._tensors = [value for value in self._held if isinstance(value, Tensor)]
+        self._facts = self._numbers()
+        is_ours = (
+            all(type(part) in _TORCH_PARTS or type(part).__module__.startswith(str(__package__)) for part in layers)
+            and not any(has_hooks(part) or "forward" in vars(part) for part in parts)
+            and not (any(self._facts[0]) or optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks)
+            and adam.can_step(optimizer)
+        )
+        encodes = is_ours and isinstance(network, nn.Sequential) and isinstance(network[0], Encoder)
+        self.encode = network[0].forward if encodes else lambda x: x
+        self.step = WholeStep(network[1:] if encodes else network, optimizer, loss) if is_ours else None
+
+    def is_current(self, *given: Any) -> bool:
+        now = self._objects()
+        return (
+            given == self._given
+            and given[1].param_groups is self._groups
+            and len(now) == len(self._held)
+            and all(map(operator.is_, now, self._held))
+            and self._numbers() == self._facts
+        )
+
+    def _objects(self) -> list[Any]:
+        return [*chain(*map(dict.values, self._dicts), *[group["params"] for group in self._groups])]
+
+    def _numbers(self) -> tuple[Any, ...]:
+        return (
+            [bool(value._backward_hooks or value._post_accumulate_grad_hooks) for value in self._trained],
+            [value.requires_grad for value in self._trained],
+            [*map(Tensor.data_ptr, self._tensors)],
+            [{**group, "lr": None, "params": None} for group in self._groups],
+        )
+
+
 class _Graph(NamedTuple):
     conditions: tuple[Any, ...]
-    held: list[Any]
     plans: list[Callable[[], bool]]
-    x: Tensor
-    labels: Tensor
+    batch: list[Tensor]
     replay: Replay
     loss: Tensor
 
@@ -92,14 +147,15 @@ class _Graph(NamedTuple):
 class GraphedStep:
     """`step(x, labels)` runs the forward pass, the loss, the backward pass and the optimiser, and returns the loss.
 
-    On a GPU it replays them as one graph, which follows the learning rate and any edit of weights, masks or wires.
-    Whatever else changes leads to a new capture, once it has settled. Such a step leaves no `.grad` behind. With hooks,
-    with modules that are not ours, or on another device, it is an ordinary step.
+    Adam updates the last dense layers inside their backward pass, and no `.grad` is left behind. A GPU replays it all
+    as one graph, which follows the learning rate and any edit of weights, masks or wires. Whatever else changes leads
+    to a new capture, once it has settled. With hooks, or with modules that are not ours, it is an ordinary step.
 
     Args:
         network: Of our layers.
-        optimizer: For a graph, torch's Adam or AdamW with `fused=True`.
-        loss: Of the scores and the labels. It must depend on nothing else that changes.
+        optimizer: For any gain, torch's Adam or AdamW with `fused=True`.
+        loss: Of the scores, and the labels or whatever else a step is given. It must depend on nothing else that
+            changes.
 
     Attributes:
         captures: How many graphs it has recorded.
@@ -109,90 +165,55 @@ class GraphedStep:
         self,
         network: nn.Module,
         optimizer: torch.optim.Optimizer,
-        loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy,
+        loss: Callable[..., Tensor] = nn.functional.cross_entropy,
     ) -> None:
         self.network, self.optimizer, self.loss, self.captures = network, optimizer, loss, 0
         self._graph: _Graph | None = None
-        self._parts: list[nn.Module] = []
-        self._held: list[Any] = []
-        self._setup: tuple[Any, ...] = ()
+        self._setup: _Setup | None = None
         self._last: tuple[Any, ...] = ()
-        self._repeats, self._is_ours, self._may_capture = 0, False, True
+        self._repeats, self._may_capture = 0, True
         self._rates: dict[int, tuple[float, Tensor]] = {}
 
-    def __call__(self, x: Tensor, labels: Tensor) -> Tensor:
-        if (loss := self.whole(x, labels)) is not None:
+    def __call__(self, x: Tensor, labels: Tensor, *others: Tensor) -> Tensor:
+        if (loss := self.whole(x, labels, *others)) is not None:
             return loss
         self.optimizer.zero_grad()
-        loss = self.loss(self.network(x), labels)
+        loss = self.loss(self.network(x), labels, *others)
         loss.backward()
         self.optimizer.step()
         return loss.detach()
 
-    def whole(self, x: Tensor, labels: Tensor) -> Tensor | None:
-        """Takes the step if a graph could, and else does nothing."""
-        if torch.compiler.is_compiling() or torch.is_anomaly_enabled() or not graphs_work(x.device):
+    def whole(self, x: Tensor, *truth: Tensor) -> Tensor | None:
+        """Takes the step if it need not be an ordinary one, and else does nothing."""
+        if torch.compiler.is_compiling() or torch.is_anomaly_enabled() or path_on(x.device) != "kernels":
             return None
-        return self._take(x, labels, self._may_capture)
+        return self._take(x, truth, self._may_capture and graphs_work(x.device))
 
-    def _take(self, x: Tensor, labels: Tensor, replays: bool) -> Tensor | None:
-        if self._observe() != self._setup:
-            self._survey()
-        if not self._is_ours:
+    def _take(self, x: Tensor, truth: tuple[Tensor, ...], replays: bool) -> Tensor | None:
+        if not (self._setup and self._setup.is_current(self.network, self.optimizer, self.loss)):
+            self._setup, self._rates = _Setup(self.network, self.optimizer, self.loss), {}
+        if self._setup.step is None or x.dtype == torch.float64:
             return None
         # An encoder checks values, which a graph cannot.
-        x, kind = self._encoder(x), x.device.type
-        autocast = torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)
-        conditions = self._setup, x.shape, x.dtype, x.requires_grad, labels.shape, labels.dtype, autocast
-        self._repeats, self._last = self._repeats + 1 if conditions == self._last else 0, conditions
+        x, kind = self._setup.encode(x), x.device.type
         self._set_rates(x.device)
+        if not replays:
+            return self._step(x, *truth)
+        autocast = torch.is_autocast_enabled(kind), torch.get_autocast_dtype(kind)
+        conditions = self._setup, [(one.shape, one.dtype) for one in (x, *truth)], x.requires_grad, autocast
+        self._repeats, self._last = self._repeats + 1 if conditions == self._last else 0, conditions
         graph = self._graph
         if not (graph and graph.conditions == conditions and all(is_current() for is_current in graph.plans)):
             del graph
-            is_due = replays and self._repeats >= _EAGER_STEPS and not x.requires_grad
-            if not (is_due and self._capture(x, labels)):
-                return self._step(x, labels)
+            is_due = self._repeats >= _EAGER_STEPS and not x.requires_grad
+            if not (is_due and self._capture(x, *truth)):
+                return self._step(x, *truth)
         graph = self._graph
         assert graph is not None
-        graph.x.copy_(x), graph.labels.copy_(labels)
+        for place, value in zip(graph.batch, (x, *truth), strict=True):
+            place.copy_(value)
         graph.replay()
         return graph.loss.clone()
-
-    def _observe(self) -> tuple[Any, ...]:
-        """Differs whenever anything does that a graph has built in. `_held` keeps the ids from being reused."""
-        optimizer: Any = self.optimizer
-        values: list[Any] = []
-        tensors: list[Any] = []
-        for part in self._parts:
-            values += *vars(part).values(), *part._modules.values(), has_hooks(part)
-            tensors += *part._parameters.values(), *part._buffers.values()
-        trained = [value for group in optimizer.param_groups for value in group["params"]]
-        for state in optimizer.state.values():
-            tensors += state.values()
-        tensors = [tensor for tensor in (*tensors, *trained) if isinstance(tensor, Tensor)]
-        self._seen = values + tensors
-        hooks = [value._backward_hooks or value._post_accumulate_grad_hooks for value in trained]
-        return (
-            any(hooks) or bool(optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks),
-            [*map(id, self._seen), *map(Tensor.data_ptr, tensors), *(value.requires_grad for value in trained)],
-            [{**group, "lr": None, "params": None} for group in optimizer.param_groups],
-        )
-
-    def _survey(self) -> None:
-        owner = getattr(self.loss, "__self__", self.loss)
-        layers = list(self.network.modules())
-        self._parts = [*layers, owner] if isinstance(owner, nn.Module) else layers
-        self._setup, self._held = self._observe(), self._seen
-        self._is_ours = (
-            all(type(part) in _TORCH_PARTS or type(part).__module__.startswith(str(__package__)) for part in layers)
-            and not any(has_hooks(part) or "forward" in vars(part) for part in self._parts)
-            and not self._setup[0]
-            and adam.can_step(self.optimizer)
-        )
-        network: Any = self.network
-        encodes = isinstance(network, nn.Sequential) and isinstance(network[0], Encoder)
-        self._encoder: nn.Module = network[0] if encodes else nn.Identity()
-        self._layers: nn.Module = network[1:] if encodes else network
 
     def _set_rates(self, device: torch.device) -> None:
         for index, group in enumerate(self.optimizer.param_groups):
@@ -200,25 +221,19 @@ class GraphedStep:
             if group["lr"] != last:
                 self._rates[index] = float(group["lr"]), rate.fill_(group["lr"])
 
-    def _step(self, x: Tensor, labels: Tensor) -> Tensor:
-        groups = self.optimizer.param_groups
-        learning = [value for group in groups for value in group["params"] if value.requires_grad]
-        loss = self.loss(self._layers(x), labels)
-        with torch.autocast(x.device.type, enabled=False):
-            gradients = dict(zip(learning, torch.autograd.grad(loss, learning, allow_unused=True), strict=True))
-            for index, group in enumerate(groups):
-                adam.step(self.optimizer, group, gradients, self._rates[index][1])
-        return loss.detach()
+    def _step(self, *batch: Tensor) -> Tensor:
+        assert self._setup and self._setup.step
+        return self._setup.step([rate for _, rate in self._rates.values()], *batch)
 
-    def _capture(self, x: Tensor, labels: Tensor) -> bool:
-        self._graph, x, labels = None, x.clone(), labels.clone()
+    def _capture(self, *batch: Tensor) -> bool:
+        self._graph, places = None, [one.clone() for one in batch]
         try:
-            with recorded_plans() as plans, torch.cuda.device_of(x):
-                replay, loss = capture(lambda: self._step(x, labels))
+            with recorded_plans() as plans, torch.cuda.device_of(batch[0]):
+                replay, loss = capture(lambda: self._step(*places))
         except RuntimeError as error:
             _warn(str(error)[-CAUSE_LENGTH:])
             self._may_capture = False
             return False
-        self._graph = _Graph(self._last, self._held, plans, x, labels, replay, loss)
+        self._graph = _Graph(self._last, plans, places, replay, loss)
         self.captures += 1
         return True

@@ -1,5 +1,6 @@
 """A Sequential that runs neighbouring layers as one where that saves time and memory."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -24,8 +25,10 @@ class LogicSequential(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         left = list(self)
         while left:
-            if _is_stack(left):
-                return _run_stack(x, left[:-1], left[-1])
+            if is_stack(left):
+                head: Any = left[-1]
+                scores = functional.stack(stack_input(x, left[:-1]), *stack_parts(left))
+                return head.finish(with_leading_shape(scores, x))
             module = left.pop(0)
             pools = _is_plain(module, LogicConv2d) and len(left) > 0 and _is_plain(left[0], OrPool2d)
             x = module(x, left.pop(0)) if pools else module(x)
@@ -42,22 +45,27 @@ def _is_plain(module: nn.Module, kind: type) -> bool:
     return type(module) is kind and not has_hooks(module)
 
 
-def _is_stack(modules: list[nn.Module]) -> bool:
+def is_stack(modules: list[Any]) -> bool:
+    """Whether `functional.stack` can train these as one."""
     *layers, head = modules
-    fixed = all(_is_plain(layer, LogicLayer) and layer.training and layer.learned_wires is None for layer in layers)
+    fixed = all(_is_plain(layer, LogicLayer) and layer.training and layer.fixed_wires() is not None for layer in layers)
     counts = _is_plain(head, GroupSum) or (_is_plain(head, WeightedSum) and head.weights is None)
     return len(layers) > 0 and fixed and counts
 
 
-def _run_stack(x: Tensor, layers: list[Any], head: Any) -> Tensor:
+def stack_input(x: Tensor, layers: list[Any]) -> Tensor:
     check_input(layers[0], x, layers[0].in_features)
-    width = x.shape[-1]
-    for layer in layers:
-        if layer.in_features != width:
-            raise ValueError(f"LogicLayer takes [..., {layer.in_features}]; the layer before it gives {width}")
-        width = layer.out_features
-    check_groups(width, head.classes)
     packs = x.dtype == torch.bool and all(layer.sampler == "gumbel" for layer in layers)
-    rows = to_feature_major(x, torch.bool if packs else activation_type(x, layers[0].weight.dtype))
-    parts = [(layer.choice(), layer.wires, layer.grad_factor) for layer in layers]
-    return head.finish(with_leading_shape(functional.stack(rows, parts, head.classes, head.factor), x))
+    return to_feature_major(x, torch.bool if packs else activation_type(x, layers[0].weight.dtype))
+
+
+def stack_parts(modules: list[Any]) -> tuple[list[Any], int, float]:
+    """The other arguments of `functional.stack`."""
+    *layers, head = modules
+    for before, layer in pairwise(layers):
+        if layer.in_features != before.out_features:
+            raise ValueError(
+                f"LogicLayer takes [..., {layer.in_features}]; the layer before it gives {before.out_features}"
+            )
+    check_groups(layers[-1].out_features, head.classes)
+    return [(layer.choice(), layer.fixed_wires(), layer.grad_factor) for layer in layers], head.classes, head.factor

@@ -1,6 +1,9 @@
 // The logit path on tiles of gates, transposed so that each lane holds one gate and nothing sums across lanes.
+#include <optional>
+
 #include "../backend.h"
 #include "../gate_choice.h"
+#include "adam.h"
 #include "simd.h"
 #include "threads.h"
 
@@ -12,42 +15,47 @@ constexpr int64_t kCostPerGate = 128;
 // A tile's rows of `Width` floats, as `Width` vectors. Missing gates read as zeros.
 template <int Width>
 LGN_INLINE void load_tile(const float* rows, int64_t gates, Floats* columns) {
-  if (Width % kLanes == 0 && gates == kLanes) {
-    for (int column = 0; column < Width; column += kLanes) {
-      LGN_UNROLL
-      for (int gate = 0; gate < kLanes; ++gate) columns[column + gate] = load_vector(rows, gate * Width + column);
-      transpose(columns + column);
-    }
-    return;
+  float staged[kLanes * Width];
+  if (gates < kLanes)
+    memset(staged, 0, sizeof staged), memcpy(staged, rows, gates * Width * sizeof(float)), rows = staged;
+  LGN_UNROLL
+  for (int start = 0; start < Width; start += 4) {
+    const int column = std::min(start, Width - 4);
+    Floats quads[4];
+    LGN_UNROLL
+    for (int gate = 0; gate < 4; ++gate) quads[gate] = load_quads(rows + gate * Width + column, 4 * Width);
+    transpose_quads(quads, columns + column);
   }
-  if constexpr (Width == 4) {
-    if (gates == kLanes) return void(memcpy(columns, rows, 4 * sizeof(Floats))), transpose<kLanes, 4>(columns);
-  }
-  float staged[Width][kLanes] = {};
-  for (int gate = 0; gate < gates; ++gate) {
-    for (int column = 0; column < Width; ++column) staged[column][gate] = rows[gate * Width + column];
-  }
-  memcpy(columns, staged, sizeof staged);
 }
 
 template <int Width>
-LGN_INLINE void store_tile(float* rows, int64_t gates, Floats* columns) {
-  if (Width % kLanes == 0 && gates == kLanes) {
-    for (int column = 0; column < Width; column += kLanes) {
-      transpose(columns + column);
-      LGN_UNROLL
-      for (int gate = 0; gate < kLanes; ++gate) write(rows, gate * Width + column, columns[column + gate]);
-    }
-    return;
+LGN_INLINE void store_tile(float* rows, int64_t gates, const Floats* columns) {
+  float staged[kLanes * Width];
+  float* const to = gates < kLanes ? staged : rows;
+  LGN_UNROLL
+  for (int start = 0; start < Width; start += 4) {
+    const int column = std::min(start, Width - 4);
+    Floats quads[4];
+    transpose_quads(columns + column, quads);
+    LGN_UNROLL
+    for (int gate = 0; gate < 4; ++gate) store_quads(to + gate * Width + column, 4 * Width, quads[gate]);
   }
-  if constexpr (Width == 4) {
-    if (gates == kLanes) return transpose<4, 4>(columns), void(memcpy(rows, columns, 4 * sizeof(Floats)));
+  if (gates < kLanes) memcpy(rows, staged, gates * Width * sizeof(float));
+}
+
+// Stores a tile of gradients, or hands it to Adam while the logits are still in the cache.
+template <int Width>
+LGN_INLINE void deliver(const ChoiceGradients& to, const std::optional<AdamUpdate>& update, int64_t first,
+                        int64_t gates, const Floats* columns) {
+  alignas(64) float rows[kLanes * Width];
+  store_tile<Width>(update ? rows : to.logits + first * Width, gates, columns);
+  if (!update) return;
+  LGN_UNROLL
+  for (int line = 0; line < kLanes * Width; line += 16) {
+    const int64_t soon = (first + 2 * kLanes) * Width + line;
+    __builtin_prefetch(to.trained.mean + soon), __builtin_prefetch(to.trained.square + soon);
   }
-  float staged[Width][kLanes];
-  memcpy(staged, columns, sizeof staged);
-  for (int gate = 0; gate < gates; ++gate) {
-    for (int column = 0; column < Width; ++column) rows[gate * Width + column] = staged[column][gate];
-  }
+  update_stretch(*update, to.trained, first * Width, gates * Width, rows);
 }
 
 LGN_INLINE Floats load_frozen(const Choice& choice, int64_t first, int64_t gates) {
@@ -86,23 +94,26 @@ void choose(const Choice& choice, float* coefficients) {
     constexpr int terms = decltype(basis)::kTerms;
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       float* rows = coefficients + first * terms;
+      // Every thread read these lines in the last step.
+      for (int line = 0; line < kLanes * terms; line += 16) __builtin_prefetch(rows + 4 * kLanes * terms + line, 1);
       if (choice.seed) {
         const Unsigneds chosen = sample_gate(logits, noise, choice.noise_scale());
         for (int gate = 0; gate < gates; ++gate)
           memcpy(rows + gate * terms, choice.table + chosen[gate] * terms, sizeof(float) * terms);
       } else {
         Floats mixed[terms];
-        const Floats functions = choice.frozen ? load_frozen(choice, first, gates) : Floats{};
-        const Floats* frozen = choice.frozen ? &functions : nullptr;
-        choice.has_angles ? mix_entries<terms>(logits, frozen, choice.table, mixed)
-                          : mix_gates<terms>(logits, frozen, choice.table, mixed);
+        choice.has_angles ? mix_entries<terms>(logits, choice.table, mixed)
+                          : mix_gates<terms>(logits, choice.table, mixed);
         store_tile<terms>(rows, gates, mixed);
+        for (int gate = 0; choice.frozen && gate < gates; ++gate)
+          pin<terms>(rows + gate * terms, choice.frozen[first + gate], choice.table);
       }
     });
   });
 }
 
-void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_beta) {
+void choose_backward(const Choice& choice, const float* grad_coefficients, const ChoiceGradients& to) {
+  const auto update = to.trained.value ? std::optional(AdamUpdate(to.adam, to.trained)) : std::nullopt;
   with_basis(choice.terms, [&](auto basis) {
     constexpr int terms = decltype(basis)::kTerms;
     for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
@@ -111,18 +122,18 @@ void choose_backward(const Choice& choice, const float* grad_coefficients, float
       if (choice.frozen) pin_backward<terms>(grad, load_frozen(choice, first, gates));
       if (choice.has_angles) {
         mix_entries_backward<terms>(logits, choice.table, grad);
-        return store_tile<kEntries>(grad_logits + first * kEntries, gates, logits);
+        return deliver<kEntries>(to, update, first, gates, logits);
       }
       if (choice.seed) {
         const Floats by_gate = sample_gate_backward<terms>(logits, noise, choice.noise_scale(), choice.table, grad);
         float sum;
         sum_lanes<1>(&by_gate, &sum);
         sum *= choice.noise_scale_slope();
-        grad_beta[first / 16] = first % 16 ? grad_beta[first / 16] + sum : sum;
+        to.beta[first / 16] = first % 16 ? to.beta[first / 16] + sum : sum;
       } else {
         mix_gates_backward<terms>(logits, choice.table, grad);
       }
-      store_tile<kGates>(grad_logits + first * kGates, gates, logits);
+      deliver<kGates>(to, update, first, gates, logits);
     });
   });
 }

@@ -3,6 +3,10 @@
 // Inputs are the vertices of a graph whose edges are the gates. A depth-first walk visits gates that share an input
 // one after another, so each row is fetched from memory about once. Listing the uses of each input lets the backward
 // pass gather: no atomics, and the same sums on any number of threads.
+//
+// Between the layers of a stack, rows lie in the order in which they will be read: activations in that of the next
+// layer's inputs, and gradients in that of their own layer's gates. Scattered writes cost little, unlike scattered
+// reads.
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
 
@@ -29,7 +33,8 @@ std::vector<int32_t> checked_starts(const int64_t* wire, int64_t count, int64_t 
   return starts;
 }
 
-Tensor readers(Tensor wires, int64_t inputs) {
+Tensor readers(std::vector<Tensor> layers, int64_t inputs) {
+  const Tensor& wires = layers.at(0);
   STD_TORCH_CHECK(wires.scalar_type() == ScalarType::Long && wires.is_contiguous(), "wires must be int64");
   const int64_t count = wires.numel();
   const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());
@@ -42,26 +47,21 @@ Tensor readers(Tensor wires, int64_t inputs) {
   return planned;
 }
 
-Tensor route(Tensor wires, int64_t inputs) {
-  STD_TORCH_CHECK(
-      wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 && wires.is_contiguous(),
-      "wires must be int64 of shape [2, gates]");
-  const int64_t gates = wires.size(1);
-  const int64_t* wire = static_cast<const int64_t*>(wires.data_ptr());
+template <class T>
+T* editable(const T* list) {
+  return const_cast<T*>(list);
+}
+
+// With every row in the place of its number.
+void plan_layer(const int64_t* wire, int64_t inputs, int64_t gates, const Route& route) {
   const std::vector<int32_t> starts = checked_starts(wire, 2 * gates, inputs);
   std::vector<Use> by_input(2 * gates);
   std::vector<int32_t> next(starts);
   for (int32_t gate = 0; gate < gates; ++gate) {
     for (int side = 0; side < 2; ++side)
-      by_input[next[wire[side * gates + gate]]++] = {2 * gate + side, int32_t(wire[(1 - side) * gates + gate]), -1};
+      by_input[next[wire[side * gates + gate]]++] = {2 * gate + side, int32_t(wire[(1 - side) * gates + gate]), 0};
   }
-
-  Tensor planned = torch::stable::new_empty(wires, {Route::length(inputs, gates)}, ScalarType::Int);
-  const Route lists(static_cast<int32_t*>(planned.data_ptr()), gates);
-  auto* gate_wires = const_cast<GateWires*>(lists.wires);
-  auto* gate_visits = const_cast<GateVisit*>(lists.gate_visits);
-  auto* input_visit = const_cast<InputVisit*>(lists.input_visits);
-  auto* uses = const_cast<Use*>(lists.uses);
+  InputVisit* input_visit = editable(route.input_visits);
   int32_t used = 0, visited = 0;
   std::vector<bool> input_seen(inputs), gate_seen(gates);
   std::vector<int32_t> pending;
@@ -71,29 +71,66 @@ Tensor route(Tensor wires, int64_t inputs) {
       pending.pop_back();
       if (input_seen[input]) continue;
       input_seen[input] = true;
-      *input_visit++ = {input, used};
+      *input_visit++ = {input, input, used};
       // Gates met before come first: the kernel's branches then follow a pattern.
       std::partition(by_input.begin() + starts[input], by_input.begin() + starts[input + 1],
-                     [&](Use use) -> bool { return gate_seen[use.gate_and_side / 2]; });
+                     [&](Use use) -> bool { return gate_seen[use.gate()]; });
       for (int32_t i = starts[input]; i < starts[input + 1]; ++i) {
-        Use& use = uses[used++] = by_input[i];
-        const int32_t gate = use.gate_and_side / 2;
-        if (gate_seen[gate]) continue;
+        Use& use = editable(route.uses)[used++] = by_input[i];
+        const int32_t gate = use.gate();
+        if (!gate_seen[gate]) {
+          editable(route.visit_of_gate)[gate] = visited;
+          editable(route.gate_visits)[visited++] = {gate, int32_t(wire[gate]), int32_t(wire[gates + gate]), gate};
+          pending.push_back(use.other_input);
+        }
+        use.visit_and_turn = 2 * route.visit_of_gate[gate] + gate_seen[gate];
         gate_seen[gate] = true;
-        const int32_t a = wire[gate], b = wire[gates + gate];
-        use.visit = visited++;
-        gate_wires[gate] = {a, b, use.visit};
-        gate_visits[use.visit] = {gate, a, b};
-        pending.push_back(use.other_input);
       }
     }
   }
-  *input_visit = {0, used};
+  *input_visit = {0, 0, used};
+}
+
+// Moves the `width` rows between two layers, the second of which has so many `gates`.
+void link(const Route& writer, int64_t width, const Route& reader, int64_t gates) {
+  std::vector<int32_t> row_of(width);
+  for (int32_t row = 0; row < width; ++row) {
+    InputVisit& visit = editable(reader.input_visits)[row];
+    row_of[visit.input] = row;
+    visit = {row, writer.visit_of_gate[visit.input], visit.first_use};
+    editable(writer.gate_visits)[visit.gradient_row].row = row;
+  }
+  for (GateVisit* visit = editable(reader.gate_visits); visit < reader.gate_visits + gates; ++visit)
+    visit->a = row_of[visit->a], visit->b = row_of[visit->b];
+  for (Use* use = editable(reader.uses); use < reader.uses + 2 * gates; ++use)
+    use->other_input = row_of[use->other_input];
+}
+
+Tensor route(std::vector<Tensor> layers, int64_t inputs) {
+  STD_TORCH_CHECK(!layers.empty() && inputs >= 0 && inputs < (1 << 30), "there is no layer, or it is too wide");
+  std::vector<int64_t> widths = {inputs}, starts = {0};
+  for (const Tensor& wires : layers) {
+    STD_TORCH_CHECK(
+        wires.scalar_type() == ScalarType::Long && wires.dim() == 2 && wires.size(0) == 2 && wires.is_contiguous(),
+        "wires must be int64 of shape [2, gates]");
+    starts.push_back(starts.back() + Route::length(widths.back(), wires.size(1)));
+    widths.push_back(wires.size(1));
+  }
+  Tensor planned = torch::stable::new_zeros(layers[0], {starts.back()}, ScalarType::Int);
+  const auto of = [&](size_t i) { return Route(static_cast<int32_t*>(planned.data_ptr()) + starts[i], widths[i + 1]); };
+  for (size_t i = 0; i < layers.size(); ++i) {
+    plan_layer(static_cast<const int64_t*>(layers[i].data_ptr()), widths[i], widths[i + 1], of(i));
+    if (i) link(of(i - 1), widths[i], of(i), widths[i + 1]);
+  }
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const Route own = of(i);
+    std::for_each_n(own.gate_visits, widths[i + 1], [&](GateVisit visit) { editable(own.by_row)[visit.row] = visit; });
+  }
   return planned;
 }
 
 // Changes when a value does, or when two swap places.
-int64_t checksum(Tensor values) {
+uint64_t checksum_of(const Tensor& values) {
   STD_TORCH_CHECK(values.is_contiguous(), "the values must be contiguous");
   const int64_t words = values.numel() * values.element_size() / 4;
   const uint32_t* word = static_cast<const uint32_t*>(values.data_ptr());
@@ -108,15 +145,21 @@ int64_t checksum(Tensor values) {
     }
     total += sum;
   });
-  return int64_t(total.load() + (words % 2 ? word[words - 1] : 0));
+  return total.load() + (words % 2 ? word[words - 1] : 0);
+}
+
+int64_t checksum(std::vector<Tensor> all) {
+  uint64_t total = 0;
+  for (const Tensor& values : all) total = total * 0x9e3779b97f4a7c15u + checksum_of(values);
+  return int64_t(total);
 }
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(lgn_cpu, m) {
-  m.def("route(Tensor wires, int inputs) -> Tensor");
-  m.def("readers(Tensor wires, int inputs) -> Tensor");
-  m.def("checksum(Tensor values) -> int");
+  m.def("route(Tensor[] wires, int inputs) -> Tensor");
+  m.def("readers(Tensor[] wires, int inputs) -> Tensor");
+  m.def("checksum(Tensor[] values) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(lgn_cpu, CPU, m) {

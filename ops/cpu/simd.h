@@ -23,6 +23,7 @@ constexpr int kLanes = 4;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Unsigneds = uint32_t __attribute__((vector_size(4 * kLanes)));
+using Quad = float __attribute__((vector_size(16)));
 using Halves = uint16_t __attribute__((vector_size(2 * kLanes)));
 
 template <>
@@ -30,6 +31,25 @@ struct Lanes<Floats> {
   using Unsigned = Unsigneds;
   static constexpr int count = kLanes;
   static LGN_INLINE Floats to_float(Unsigneds x) { return __builtin_convertvector((Ints)x, Floats); }
+  // Beside another comparison of the two, GCC would make this a blend.
+  static LGN_INLINE Floats larger(Floats a, Floats b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    return _mm256_max_ps(a, b);
+#else
+    return a > b ? a : b;
+#endif
+  }
+  static LGN_INLINE Floats root(Floats x) {
+#if defined(__AVX512F__)
+    return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+    return _mm256_sqrt_ps(x);
+#elif defined(__SSE2__)
+    return _mm_sqrt_ps(x);
+#else
+    return Floats{sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+  }
 };
 
 template <size_t... I>
@@ -102,55 +122,70 @@ LGN_INLINE void write(BFloat16* row, int64_t at, Floats x) {
   *reinterpret_cast<UnalignedHalves*>(row + at) = __builtin_convertvector(round_to_bfloat16(x), Halves);
 }
 
+LGN_INLINE void store_vector(void* to, Floats x) { *static_cast<UnalignedFloats*>(to) = x; }
+
 // Writes a whole cache line without fetching it first.
-LGN_INLINE void stream(float* row, int64_t at, Floats x) {
+LGN_INLINE void stream(void* to, Floats x) {
 #if defined(__AVX512F__)
-  _mm512_stream_ps(row + at, x);
+  _mm512_stream_ps(static_cast<float*>(to), x);
 #elif defined(__AVX2__)
-  _mm256_stream_ps(row + at, x);
+  _mm256_stream_ps(static_cast<float*>(to), x);
 #else
-  write(row, at, x);
+  store_vector(to, x);
 #endif
 }
 
-// Moves the lanes down by `count`. What comes in at the top is unspecified.
-LGN_INLINE Floats without_first(Floats x, uint32_t count) {
-#if defined(__clang__)
+// Moves the bytes down. What comes in at the top is unspecified.
+LGN_INLINE Floats without_first(Floats x, uint32_t bytes) {
+#if !defined(__clang__)
+  if (bytes % 4 == 0) return __builtin_shuffle(x, kLaneNumbers + bytes / 4);
+#endif
   const Floats twice[2] = {x, x};
-  return load_bytes<Floats>(reinterpret_cast<const float*>(twice) + count);
+  return load_bytes<Floats>(reinterpret_cast<const char*>(twice) + bytes);
+}
+
+// A vector's quads, `stride` floats apart. Moving them costs less than shuffling across them.
+LGN_INLINE Floats load_quads(const float* from, [[maybe_unused]] int64_t stride) {
+#if defined(__AVX512F__)
+  const __m512 low = _mm512_insertf32x4(_mm512_castps128_ps512(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
+  return _mm512_insertf32x4(_mm512_insertf32x4(low, _mm_loadu_ps(from + 2 * stride), 2),
+                            _mm_loadu_ps(from + 3 * stride), 3);
+#elif defined(__AVX2__)
+  return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
 #else
-  return __builtin_shuffle(x, kLaneNumbers + count);
+  return load_bytes<Floats>(from);
 #endif
 }
 
+LGN_INLINE void store_quads(float* to, int64_t stride, Floats x) {
+  LGN_UNROLL
+  for (int q = 0; q < kLanes / 4; ++q) {
+    const Quad quad = {x[4 * q], x[4 * q + 1], x[4 * q + 2], x[4 * q + 3]};
+    memcpy(to + q * stride, &quad, sizeof quad);
+  }
+}
+
+// Within each quad.
 template <size_t Start, size_t... I>
 LGN_INLINE Floats interleave(Floats a, Floats b, std::index_sequence<I...>) {
 #if defined(__clang__)
-  return __builtin_shufflevector(a, b, (Start + I / 2 + I % 2 * kLanes)...);
+  return __builtin_shufflevector(a, b, (I / 4 * 4 + Start + I % 4 / 2 + I % 2 * kLanes)...);
 #else
-  return __builtin_shuffle(a, b, Ints{int32_t(Start + I / 2 + I % 2 * kLanes)...});
+  return __builtin_shuffle(a, b, Ints{int32_t(I / 4 * 4 + Start + I % 4 / 2 + I % 2 * kLanes)...});
 #endif
 }
 
 LGN_INLINE Floats interleave_low(Floats a, Floats b) { return interleave<0>(a, b, std::make_index_sequence<kLanes>{}); }
 LGN_INLINE Floats interleave_high(Floats a, Floats b) {
-  return interleave<kLanes / 2>(a, b, std::make_index_sequence<kLanes>{});
+  return interleave<2>(a, b, std::make_index_sequence<kLanes>{});
 }
 
-// Transposes a matrix of so many rows that fills `Vectors` vectors. Both are powers of two.
-template <int Rows = kLanes, int Vectors = kLanes>
-LGN_INLINE void transpose(Floats* matrix) {
-  LGN_UNROLL
-  for (int round = 1; round < Rows; round *= 2) {
-    Floats next[Vectors];
-    LGN_UNROLL
-    for (int i = 0; i < Vectors / 2; ++i) {
-      next[2 * i] = interleave_low(matrix[i], matrix[i + Vectors / 2]);
-      next[2 * i + 1] = interleave_high(matrix[i], matrix[i + Vectors / 2]);
-    }
-    LGN_UNROLL
-    for (int i = 0; i < Vectors; ++i) matrix[i] = next[i];
-  }
+// Transposes the quads at each place of four vectors.
+LGN_INLINE void transpose_quads(const Floats* from, Floats* to) {
+  const Floats low[2] = {interleave_low(from[0], from[2]), interleave_low(from[1], from[3])};
+  const Floats high[2] = {interleave_high(from[0], from[2]), interleave_high(from[1], from[3])};
+  to[0] = interleave_low(low[0], low[1]), to[1] = interleave_high(low[0], low[1]);
+  to[2] = interleave_low(high[0], high[1]), to[3] = interleave_high(high[0], high[1]);
 }
 
 LGN_INLINE Floats fold_pair(Floats a, Floats b) { return interleave_low(a, b) + interleave_high(a, b); }
@@ -162,7 +197,6 @@ LGN_INLINE void sum_lanes(const Floats* v, float* sums) {
   for (int k = 0; k < Count; k += 4) {
     const auto at = [&](int i) { return v[k + i < Count ? k + i : k]; };
     const Floats folded = fold_pair(fold_pair(at(0), at(2)), fold_pair(at(1), at(3)));
-    using Quad = float __attribute__((vector_size(16)));
     Quad quads[kLanes / 4], total;
     memcpy(quads, &folded, sizeof folded);
     total = quads[0];

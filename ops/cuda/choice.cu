@@ -1,7 +1,7 @@
 // The logit path, one thread per gate. The seed and β are read on the device, so that each replay of
 // a CUDA graph sees their current values.
 #include "../gate_choice.h"
-#include "samples.cuh"
+#include "adam.cuh"
 
 namespace lgn {
 namespace {
@@ -19,13 +19,34 @@ __device__ __forceinline__ void load_logits(const Choice& choice, int64_t gate, 
   }
 }
 
+// Stores a gate's gradients, or hands them to Adam.
+template <int Count>
+__device__ __forceinline__ void deliver(const Choice& choice, const ChoiceGradients& to, int64_t gate,
+                                        const float* grad) {
+  const int64_t first = gate * parameters(choice);
+  if (to.trained.value) {
+    const AdamUpdate update(to.adam, to.trained);
+    LGN_UNROLL
+    for (int g = 0; g < kGates; g += Count) {
+      if (g < parameters(choice)) update_values<Count>(update, to.trained, first + g, grad + g);
+    }
+    return;
+  }
+  LGN_UNROLL
+  for (int g = 0; g < kGates; g += 4) {
+    Samples<4> part;
+    LGN_UNROLL
+    for (int i = 0; i < 4; ++i) part.values[i] = grad[g + i];
+    if (g < parameters(choice)) part.store(to.logits, first + g);
+  }
+}
+
 template <int Terms, int Count>
 __global__ void choose_kernel(const Choice choice, float* coefficients) {
   const int64_t gate = start_thread();
   if (gate >= choice.gates) return;
   float logits[kGates], mixed[Terms];
   load_logits<Count>(choice, gate, logits);
-  const float frozen = choice.frozen ? choice.frozen[gate] : -1;
   if (choice.seed) {
     float noise[kGates];
     gumbel_noise(*choice.seed, uint32_t(gate), noise);
@@ -33,17 +54,18 @@ __global__ void choose_kernel(const Choice choice, float* coefficients) {
     LGN_UNROLL
     for (int k = 0; k < Terms; ++k) mixed[k] = choice.table[chosen * Terms + k];
   } else if (choice.has_angles) {
-    mix_entries<Terms>(logits, &frozen, choice.table, mixed);
+    mix_entries<Terms>(logits, choice.table, mixed);
   } else {
-    mix_gates<Terms>(logits, &frozen, choice.table, mixed);
+    mix_gates<Terms>(logits, choice.table, mixed);
   }
   LGN_UNROLL
   for (int k = 0; k < Terms; ++k) coefficients[gate * Terms + k] = mixed[k];
+  if (choice.frozen && choice.frozen[gate] >= 0)
+    pin<Terms>(coefficients + gate * Terms, choice.frozen[gate], choice.table);
 }
 
 template <int Terms, int Count>
-__global__ void choose_backward_kernel(const Choice choice, const float* grad_coefficients, float* grad_logits,
-                                       float* grad_beta) {
+__global__ void choose_backward_kernel(const Choice choice, const float* grad_coefficients, const ChoiceGradients to) {
   const int64_t gate = start_thread();
   float grad_scale = 0;
   if (gate < choice.gates) {
@@ -61,17 +83,11 @@ __global__ void choose_backward_kernel(const Choice choice, const float* grad_co
     } else {
       mix_gates_backward<Terms>(logits, choice.table, grad);
     }
-    LGN_UNROLL
-    for (int g = 0; g < kGates; g += 4) {
-      Samples<4> part;
-      LGN_UNROLL
-      for (int i = 0; i < 4; ++i) part.values[i] = logits[g + i];
-      if (g < parameters(choice)) part.store(grad_logits, gate * parameters(choice) + g);
-    }
+    deliver<Count>(choice, to, gate, logits);
   }
   if (!choice.seed) return;
   sum_over_lanes<1>(&grad_scale, 16);
-  if (gate < choice.gates && gate % 16 == 0) grad_beta[gate / 16] = grad_scale * choice.noise_scale_slope();
+  if (gate < choice.gates && gate % 16 == 0) to.beta[gate / 16] = grad_scale * choice.noise_scale_slope();
 }
 
 }  // namespace
@@ -85,11 +101,12 @@ void choose(const Choice& choice, float* coefficients) {
   });
 }
 
-void choose_backward(const Choice& choice, const float* grad_coefficients, float* grad_logits, float* grad_beta) {
+void choose_backward(const Choice& choice, const float* grad_coefficients, const ChoiceGradients& to) {
+  const void* state = reinterpret_cast<void*>(uintptr_t(to.trained.mean) | uintptr_t(to.trained.square));
   with_basis(choice.terms, [&](auto basis) {
-    with_count(kGates, choice.logits, nullptr, [&](auto count) {
+    with_count(kGates, choice.logits, state, [&](auto count) {
       launch(choice.device, choice.gates, choose_backward_kernel<decltype(basis)::kTerms, decltype(count)::value>,
-             choice, grad_coefficients, grad_logits, grad_beta);
+             choice, grad_coefficients, to);
     });
   });
 }

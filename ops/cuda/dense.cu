@@ -20,7 +20,7 @@ __global__ void forward_kernel(const Dense layer, const Teams teams, Element* y)
     Samples<Count> result;
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) result.values[i] = Basis::value(gate.c, a.values[i], b.values[i]);
-    result.store(y + visit.gate * row_length<Element>(layer.batch), at);
+    result.store(y + visit.row * row_length<Element>(layer.batch), at);
   }
 }
 
@@ -29,8 +29,8 @@ __global__ void packed_forward_kernel(const Dense layer, Packed* y) {
   const int64_t thread = start_thread(), words = row_length<Packed>(layer.batch);
   const int64_t index = thread / words, word = thread % words;
   if (index >= layer.gates) return;
-  const GateWires wires = layer.route.wires[index];
-  const PackedGate<Basis> gate(layer.coefficients + index * Basis::kTerms);
+  const GateVisit wires = layer.route.by_row[index];
+  const PackedGate<Basis> gate(layer.coefficients + int64_t(wires.gate) * Basis::kTerms);
   y[thread].bits = gate(row_of<Packed>(layer.x, wires.a, layer.batch)[word].bits,
                         row_of<Packed>(layer.x, wires.b, layer.batch)[word].bits);
 }
@@ -49,13 +49,15 @@ __device__ __forceinline__ void add_up_moments(const Teams teams, float* moments
 
 template <class Basis, class Element, int Count>
 __global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
-  const int64_t gate = teams.of(start_thread());
-  if (gate >= layer.gates) return;
-  const GateWires wires = layer.route.wires[gate];
+  const int64_t number = teams.of(start_thread());
+  if (number >= layer.gates) return;
+  const GateVisit wires = gradients.order_in(layer.route)[number];
+  const int64_t gate = wires.gate;
   float moments[Basis::kMoments] = {};
 #pragma unroll 1
   for (int64_t at = teams.member() * Count; at < layer.batch; at += teams.size() * Count) {
-    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of_gate(gate), layer.batch), at),
+    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of(gate, number), layer.batch),
+                              at),
         a(row_of<Element>(layer.x, wires.a, layer.batch), at), b(row_of<Element>(layer.x, wires.b, layer.batch), at);
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) Basis::add_moments(moments, grad.values[i], a.values[i], b.values[i]);
@@ -87,10 +89,11 @@ __global__ void backward_kernel(const Dense layer, const Teams teams, const Grad
       for (int u = 0; u < kUsesAtOnce; ++u) uses[u] = layer.route.uses[first + u < end ? first + u : first];
       LGN_UNROLL
       for (int u = 0; u < kUsesAtOnce; ++u) {
-        const int gate = uses[u].gate_and_side >> 1;
+        const int gate = uses[u].gate();
         const bool exist = is_inside && first + u < end;
-        gates[u] = Gate<Basis>(layer.coefficients, gate, uses[u].gate_and_side & 1);
-        grads[u] = Samples<Count>(row_of<Gradient>(gradients.y, gradients.row_of_gate(gate), layer.batch), at, exist);
+        gates[u] = Gate<Basis>(layer.coefficients, gate, uses[u].side());
+        grads[u] = Samples<Count>(row_of<Gradient>(gradients.y, gradients.row_of(gate, uses[u].visit()), layer.batch),
+                                  at, exist);
         others[u] = Samples<Count>(row_of<Element>(layer.x, uses[u].other_input, layer.batch), at, exist);
       }
       LGN_UNROLL
@@ -101,18 +104,19 @@ __global__ void backward_kernel(const Dense layer, const Teams teams, const Grad
       }
       LGN_UNROLL
       for (int u = 0; u < kUsesAtOnce; ++u) {
-        if (first + u >= end || uses[u].visit < 0) continue;
+        if (first + u >= end || !uses[u].is_first()) continue;
         float moments[Basis::kMoments] = {};
         LGN_UNROLL
         for (int i = 0; i < Count; ++i)
           Basis::add_moments(moments, grads[u].values[i], own.values[i], others[u].values[i]);
-        add_up_moments<Basis>(teams, moments, uses[u].gate_and_side & 1, start == 0,
-                              gradients.coefficients + int64_t(uses[u].gate_and_side >> 1) * Basis::kTerms);
+        add_up_moments<Basis>(teams, moments, uses[u].side(), start == 0,
+                              gradients.coefficients + int64_t(uses[u].gate()) * Basis::kTerms);
       }
     }
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) sum.values[i] *= gradients.x_factor;
-    if (is_inside) sum.store(static_cast<Gradient*>(gradients.x) + visit.input * row_length<Gradient>(layer.batch), at);
+    if (is_inside)
+      sum.store(static_cast<Gradient*>(gradients.x) + visit.gradient_row * row_length<Gradient>(layer.batch), at);
   }
 }
 
@@ -138,6 +142,8 @@ void dense_forward(const Dense& layer, bool discrete, void* y) {
     });
   });
 }
+
+bool dense_scores(const Tensor&, const Dense&, const Groups&, float*) { return false; }
 
 void dense_backward(const Tensor&, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {

@@ -2,4 +2,4 @@
 extends: paper/cifar10-small
 # Pairs of neighbouring pixels find edges.
 model: {width: 128000, tau: 100, wiring: unique, lr: 0.03}
-trainer: {max_steps: 10000}
+trainer: {max_steps: 10000, precision: bf16-mixed}

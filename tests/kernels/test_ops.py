@@ -15,13 +15,16 @@ def samples(device):
 
     table, wires = torch.tensor(COEFFICIENTS["zadeh"], device=device), torch.randint(5, (2, 6), device=device)
     noise = (tensor(()), tensor(()), torch.tensor(7, device=device))
+    x, stack = tensor(5, 32), ([tensor(6, 16), table, None, *noise, tensor(6, 4), table, *[None] * 4], [wires] * 2)
     slides = [2, 3, 1, 1, 1, 1], [2, 2, 2, 2, 0, 0]
     return [
         (ops.choose, (tensor(6, 16), table, None, None, None, None)),
         (ops.choose, (tensor(6, 16), table, None, *noise)),
         (ops.choose_backward, (tensor(6, 7), tensor(6, 16), table, None, *noise)),
-        (ops.dense, (tensor(5, 20), 20, tensor(6, 7), wires, False)),
-        (ops.dense_backward, (tensor(6, 20), tensor(5, 20), tensor(6, 4), wires, 1.0, True)),
+        (ops.discrete, (tensor(5, 20), tensor(6, 4), wires)),
+        (ops.stack, (x, 32, *stack, 3, 0.5)),
+        (ops.stack, (x[:, :20], 20, stack[0][:6], [wires], 0, 1.0)),
+        (ops.stack_backward, (tensor(32, 3), x, ops.stack(x, 32, *stack, 3, 0.5)[:-1], *stack, 3, 0.5, [1, 2], True)),
         (ops.choose, (tensor(6, 4), table, torch.arange(-1, 5, device=device).char(), None, None, None)),
         (ops.blend, (tensor(5, 20), 20, tensor(2, 6), wires, 0.1, False)),
         (ops.blend_backward, (tensor(2, 20), tensor(5, 20), tensor(2, 6), wires, 0.1, True)),
@@ -94,16 +97,23 @@ def test_edited_wires_take_effect_however_they_are_edited():
 
 def test_ops_refuse_tensors_that_do_not_fit():
     wires = torch.zeros(2, 6, dtype=torch.long)
-    for arguments in [
-        (torch.rand(5, 20), 21, torch.rand(6, 4), wires),
-        (torch.rand(5, 20), 20, torch.rand(7, 4), wires),
-        (torch.rand(5, 20), 20, torch.rand(6, 5), wires),
-        (torch.rand(5, 20).double(), 20, torch.rand(6, 4), wires),
-        (torch.zeros(5, 1, dtype=torch.int32), 33, torch.rand(6, 4), wires),
-        (torch.rand(5, 20), 20, torch.rand(6, 4), wires.int()),
+    fitting = {"x": torch.rand(5, 20), "batch": 20, "logits": torch.rand(6, 16), "table": torch.rand(16, 4)}
+
+    def run(x, batch, logits, table, wires=wires, groups=3):
+        return torch.ops.lgn.stack(x, batch, [logits, table, *[None] * 4], [wires], groups, 1.0)
+
+    assert run(**fitting)[-1].shape == (20, 3)
+    for change in [
+        {"batch": 21},
+        {"logits": torch.rand(7, 16)},
+        {"table": torch.rand(16, 5)},
+        {"x": torch.rand(5, 20).double()},
+        {"x": torch.zeros(5, 1, dtype=torch.int32), "batch": 33},
+        {"wires": wires.int()},
+        {"groups": 4},
     ]:
         with pytest.raises(RuntimeError):
-            torch.ops.lgn.dense(*arguments, False)
+            run(**fitting | change)
 
 
 def test_pooled_buffers_are_not_shared_while_in_use():

@@ -9,7 +9,7 @@ from support import SAMPLERS, TNORMS
 
 from lgn_lightning import GroupSum, LogicLayer, LogicSequential
 from lgn_lightning.circuit.geometry import Sliding
-from lgn_lightning.kernels import adam, functional, ops, twin
+from lgn_lightning.kernels import adam, functional, twin
 from lgn_lightning.kernels.functional import Choice
 from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
@@ -39,20 +39,6 @@ def with_gradients(function, *inputs):
     # Multiples of 1/8 are exact in every type.
     upstream = torch.randint(-8, 9, output.shape, generator=torch.Generator().manual_seed(1)).to(output) / 8
     return output, *torch.autograd.grad(output, inputs, upstream, allow_unused=True)
-
-
-class FusedDense(torch.autograd.Function):
-    """The layer's two ops alone, on any coefficients."""
-
-    @staticmethod
-    def forward(ctx, x, coefficients, wires, factor=1.0):
-        ctx.arguments = x, coefficients, wires, factor, ctx.needs_input_grad[0]
-        return ops.dense(x, x.shape[1], coefficients, wires, False)
-
-    @staticmethod
-    def backward(ctx, grad):
-        grad_x, grad_coefficients = ops.dense_backward(grad, *ctx.arguments)
-        return grad_x if ctx.arguments[-1] else None, grad_coefficients, None, None
 
 
 def table_of(tnorm, device):
@@ -137,16 +123,52 @@ def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
     wires = LogicLayer(inputs, count).wires if balanced else torch.randint(inputs, (2, count))
     if not balanced:
         wires[1, ::3] = wires[0, ::3]
-    wires, mixed = wires.to(device), torch.randn(count, 16, device=device).softmax(1) @ table_of(tnorm, device)
-    got = with_gradients(lambda *values: FusedDense.apply(*values, wires, 1.5), x, mixed)
-    exact = with_gradients(lambda *values: twin.dense(*values, wires, 1.5, False), x.double(), mixed.double())
+    wires, logits, table = wires.to(device), torch.randn(count, 16, device=device), table_of(tnorm, device)
+
+    def layer(x, logits):
+        return functional.layer(x, Choice(logits, table), wires, 1.5)
+
+    got, exact = with_gradients(layer, x, logits), with_gradients(layer, x.double(), logits.double())
     stored = (FLOAT32, 8) if dtype == torch.float32 else (BFLOAT16, 1)
     assert got[0].dtype == got[1].dtype == dtype
     assert_near(got[0], exact[0], *stored, terms=1)
     assert_near(got[1], exact[1], *stored, terms=1)
-    assert_near(got[2], exact[2], FLOAT32, 8)
-    first_layer = with_gradients(lambda values: FusedDense.apply(x, values, wires, 1.0), mixed)
-    assert_near(first_layer[1], exact[2], FLOAT32, 8)
+    assert_near(got[2], exact[2], FLOAT32, 32, terms=0.1)
+    assert_near(with_gradients(lambda values: layer(x, values), logits)[1], exact[2], FLOAT32, 32, terms=0.1)
+
+
+@pytest.mark.parametrize("tnorm", ["product", "zadeh"])
+@pytest.mark.parametrize("widths", [[1, 3], [9, 300, 300, 300], [40, 200, 31, 90, 33], [70, 100, 101, 60]])
+@pytest.mark.parametrize("batch", [1, 9, 16, 33, 50, 128])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("balanced", [True, False])
+def test_stack(tnorm, widths, batch, dtype, balanced, device):
+    # Single gates on bits stay exact in every type, so the kinks tie alike.
+    x, table = (torch.rand(widths[0], batch) < 0.5).to(device, dtype), table_of(tnorm, device)
+    wires = [LogicLayer(*pair).wires if balanced else torch.randint(pair[0], (2, pair[1])) for pair in pairwise(widths)]
+    wires, logits = [one.to(device) for one in wires], [torch.randn(width, 16, device=device) for width in widths[1:]]
+    noise = [torch.tensor(value, device=device) for value in (0.1, 1.0, 7)]
+
+    def stack(x, *logits):
+        layers = [(Choice(one, table, None, *noise), own, 2.0) for one, own in zip(logits, wires, strict=True)]
+        return functional.stack(x, layers, 3, 0.25)
+
+    got, exact = with_gradients(stack, x, *logits), with_gradients(stack, *(one.double() for one in (x, *logits)))
+    assert torch.equal(got[0].double(), exact[0])
+    for ours, theirs in zip(got[1:], exact[1:], strict=True):
+        assert_near(ours, theirs, *((FLOAT32, 64) if dtype == torch.float32 else (BFLOAT16, 4)), terms=0.1)
+
+
+@pytest.mark.parametrize(("dtype", "batch"), [(torch.float32, 99), (torch.bfloat16, 199), (torch.bfloat16, 250)])
+def test_a_stack_too_large_for_the_caches(dtype, batch, device):
+    network = LogicSequential(LogicLayer(9, 24_000), LogicLayer(24_000, 24_000), GroupSum(2, 100)).to(device)
+    x = (torch.rand(batch, 9) < 0.5).to(device, dtype)
+    results = []
+    for version, rows in [(network, x), (copy.deepcopy(network).double(), x.double())]:
+        scores = version(rows)
+        results.append([scores, *torch.autograd.grad(scores[:, 0].square().sum(), list(version.parameters()))])
+    for ours, theirs in zip(*results, strict=True):
+        assert_near(ours, theirs, *((FLOAT32, 64) if dtype == torch.float32 else (BFLOAT16, 2)))
 
 
 @pytest.mark.parametrize(
@@ -263,7 +285,8 @@ def test_a_stack_equals_its_layers_unless_a_hook_wants_them_apart(widths, dtype,
         network[-1].register_forward_hook(lambda module, inputs, output: seen.append(inputs[0].shape))
     assert [len(result[0].grad_fn.next_functions) > 1 for result in results] == [True, False]
     assert seen == [(batch, 36)]
-    torch.testing.assert_close(*results, rtol=0, atol=0)
+    for ours, theirs in zip(*results, strict=True):
+        assert_near(ours, theirs.double(), *((FLOAT32, 16) if dtype == torch.float32 else (BFLOAT16, 8)))
 
 
 @pytest.mark.parametrize("tnorm", TNORMS)
@@ -289,9 +312,8 @@ def test_a_whole_run_follows_the_twin(tnorm, sampler, device):
 
 
 def test_results_are_the_same_on_every_run_and_thread_count(device):
-    network = torch.nn.Sequential(LogicLayer(99, 3000, sampler="gumbel"), LogicLayer(3000, 3000), GroupSum(10)).to(
-        device
-    )
+    layers = LogicLayer(99, 3000, sampler="gumbel"), LogicLayer(3000, 3000), LogicLayer(3000, 4000)
+    network = LogicSequential(*layers, GroupSum(10)).to(device)
     x, before, results = torch.rand(128, 99).to(device), torch.get_num_threads(), []
     try:
         for threads in (1, 2, 5):

@@ -31,14 +31,14 @@ def crash(*_):
     raise RuntimeError("no kernel image is available")
 
 
-@pytest.mark.parametrize("name", ["choose", "choose_backward", "dense_backward", "blend", "conv", "group_sum"])
+@pytest.mark.parametrize("name", ["choose", "choose_backward", "stack_backward", "blend", "conv", "group_sum"])
 @pytest.mark.parametrize("crashes", [False, True])
 def test_a_faulty_kernel_leaves_the_work_to_the_twins(name, crashes, unchecked, monkeypatch):
     right = getattr(ops, name)
 
     def wrong(*arguments):
         result = right(*arguments)
-        return result / 2 if torch.is_tensor(result) else (result[0] / 2, result[1])
+        return result / 2 if torch.is_tensor(result) else (result[0] / 2, *result[1:])
 
     monkeypatch.setattr(ops, name, crash if crashes else wrong)
     layer, x = LogicLayer(5, 9).to(unchecked), torch.rand(4, 5).to(unchecked)
@@ -93,8 +93,8 @@ def test_a_mismatched_compiler_is_one_message_and_is_not_cached(tmp_path, monkey
 
 def test_wires_that_are_overwritten_with_themselves_are_not_planned_again(device, monkeypatch):
     wires = LogicLayer(5, 9).wires.to(device)
-    planned = routes.route(wires, 5)
+    planned = routes.route([wires], 5)
     monkeypatch.setattr(routes, "library", crash)
     # As DDP does when it broadcasts the buffers.
     wires.copy_(wires.clone())
-    assert routes.route(wires, 5) is planned
+    assert routes.route([wires], 5) is planned
