@@ -21,7 +21,14 @@ from ..data import DigitsDataModule, ImageDataModule, LogicDataModule, SensorDat
 from ..export.costs import MEANINGS
 from ..models.baseline import MLPBaseline
 from ..models.network import LogicNetwork
-from ..models.trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
+from ..models.trainer import (
+    on_best_device,
+    quiet_lightning,
+    trainer_defaults,
+    under_any_scheduler,
+    with_length,
+    without_profiling,
+)
 from . import run_folder, summary
 from .overlays import BUDGET_SETTINGS, expand_recipes, read_checkpoint
 from .wandb_logger import wandb_logger
@@ -133,7 +140,7 @@ class Command(LightningCLI):
             unseen = {"callbacks": [], "logger": False, "enable_progress_bar": False}
             return Trainer(**under_any_scheduler(settings | unseen))
         root = Path(settings["default_root_dir"] or self.out).expanduser()
-        settings = with_length(under_any_scheduler(settings, root), self.datamodule, refits)
+        settings = with_length(under_any_scheduler(without_profiling(settings), root), self.datamodule, refits)
         callbacks = self._with_our_callbacks(_as_list(settings["callbacks"]), settings)
         loggers = [CSVLogger(self.out, "logs")] if settings["logger"] in (None, True) else _as_list(settings["logger"])
         if self.config["wandb"]:

@@ -18,7 +18,14 @@ from ..data import TableDataModule
 from ..data.roles import looks_like_id
 from ..readers.frames import plain_name, to_arrow
 from .network import GRADIENT_SETTINGS, REFIT_SETTINGS, LogicClassifier, LogicNetwork, LogicRegressor, default_method
-from .trainer import on_best_device, quiet_lightning, trainer_defaults, under_any_scheduler, with_length
+from .trainer import (
+    on_best_device,
+    quiet_lightning,
+    trainer_defaults,
+    under_any_scheduler,
+    with_length,
+    without_profiling,
+)
 
 _MODEL = ("method", "tau", *GRADIENT_SETTINGS, *REFIT_SETTINGS)
 _FEW_ROWS = 200
@@ -161,7 +168,7 @@ class _LogicGateEstimator(BaseEstimator):
                     warnings.warn(
                         f"column {name!r} is left out: {why.partition(';')[0]}; `keep` keeps it", stacklevel=2
                     )
-            settings = with_length(under_any_scheduler(settings), data, refits)
+            settings = with_length(under_any_scheduler(without_profiling(settings)), data, refits)
             trainer = Trainer(
                 **settings, callbacks=callbacks, logger=False, enable_checkpointing=False, enable_progress_bar=False
             )

@@ -19,6 +19,8 @@ from .supervised import Schedule, Supervised
 from .tasks import Classification
 from .totals import Totals
 
+_SET_OFTEN = {"_current_fx_name", "_has_stepped", "_has_no_gradients"}
+
 
 class _OwnFreeze(Freeze):
     """A type of its own, so that Lightning replaces one from an earlier fit, and never the user's."""
@@ -35,9 +37,16 @@ class LogicModel(Supervised):
         super().__init__(*arguments)
         self.cuda_graph = cuda_graph
         self._graphed: GraphedStep | None = None
-        self._has_stepped = False
+        self._has_stepped = self._has_no_gradients = False
         self._lowered: tuple[Any, Lowered] | None = None
         self._validated: Circuit | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # These are set fifty times a step, and a module's checks of an assignment are slow.
+        if name in _SET_OFTEN:
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def adopt(self, network: nn.Sequential, classes: Any) -> None:
         super().adopt(network, classes)
@@ -113,7 +122,6 @@ class LogicModel(Supervised):
             self._graphed = GraphedStep(self.network, self.trainer.optimizers[0])
 
     def training_loss(self, x: Tensor, labels: Tensor, *weights: Tensor) -> Tensor:
-        # After a whole step no parameter has a gradient, so Lightning's own step of the optimiser does nothing.
         loss = None
         if self._graphed and is_plain_now(self):
             # The kernels know torch's own function.
@@ -127,8 +135,22 @@ class LogicModel(Supervised):
         if not self._has_stepped:
             super().backward(loss, *arguments, **named)
 
+    def optimizer_zero_grad(self, *arguments: Any, **named: Any) -> None:
+        if not self._has_no_gradients:
+            super().optimizer_zero_grad(*arguments, **named)
+        self._has_no_gradients = self._has_stepped
+
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        """After a whole step the optimiser finds no gradient, which takes it as long as a small network's step."""
+        if self._has_stepped:
+            loss = optimizer_closure()
+            if self._has_stepped:
+                return
+            optimizer_closure = lambda: loss  # noqa: E731
+        super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
+
     def on_train_end(self) -> None:
-        self._graphed, self._has_stepped = None, False
+        self._graphed, self._has_stepped, self._has_no_gradients = None, False, False
 
     def _score(self, x: Tensor, *truth: Tensor) -> None:
         if x.is_cuda and self.is_fitting:
@@ -155,5 +177,5 @@ class LogicModel(Supervised):
         return {**discrete, f"relaxed_{name}": relaxed, "gap": relaxed - discrete[name]}
 
     def teardown(self, stage: str) -> None:
-        self._validated, self._graphed, self._has_stepped = None, None, False
+        self._validated, self._graphed, self._has_stepped, self._has_no_gradients = None, None, False, False
         release_memory()

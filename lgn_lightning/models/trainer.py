@@ -6,12 +6,13 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.profilers import PassThroughProfiler
 
 from ..common.native import warn_once
 from ..data import LogicDataModule
@@ -20,6 +21,15 @@ from ..refit.growth import DEFAULT_SWEEPS
 from .sizing import default_steps
 
 _MOST_VALIDATIONS, _ROWS_PER_VALIDATION = 10, 200
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning's own starts a generator around each of a step's hundred hooks."""
+
+    _nothing = nullcontext()
+
+    def profile(self, action_name: str) -> Any:
+        return self._nothing
 
 
 def trainer_defaults() -> dict[str, Any]:
@@ -55,6 +65,11 @@ def under_any_scheduler(settings: dict[str, Any], root: Path | None = None) -> d
         root = root / f"slurm-{os.environ.get('SLURM_JOB_ID', uuid.uuid4().hex)}"
     is_alone = settings["devices"] in (1, "1") and settings.get("num_nodes", 1) == 1 and not settings.get("plugins")
     return {**settings, "default_root_dir": root, **({"plugins": [LightningEnvironment()]} if is_alone else {})}
+
+
+def without_profiling(settings: dict[str, Any]) -> dict[str, Any]:
+    """Unless they ask for it."""
+    return {**settings, "profiler": settings.get("profiler") or _NoProfiler()}
 
 
 def with_length(settings: dict[str, Any], data: LogicDataModule, refits: bool = False) -> dict[str, Any]:
