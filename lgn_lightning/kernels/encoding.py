@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..circuit.encodings import Encoding
+from .rows import contiguous
 
 _tests: dict[tuple[int, torch.device], tuple[Tensor, Tensor, Tensor]] = {}
 
@@ -27,7 +28,7 @@ def _tests_on(encoding: Encoding, device: torch.device) -> tuple[Tensor, Tensor,
 
 def expand(encoding: Encoding, prepared: Tensor) -> Tensor:
     """Bool [N, bits], laid out feature-major as the layers want it."""
-    by_feature = prepared.t().contiguous()
+    by_feature = contiguous(prepared.t())
     if not encoding.cuts:
         features, low, span = _tests_on(encoding, prepared.device)
         # A byte below `low` wraps round to a large one.

@@ -13,6 +13,11 @@ def empty_rows(like: Tensor, count: int, batch: int, dtype: torch.dtype) -> Tens
     return like.new_empty_strided((count, batch), (max(row_length(batch, dtype), 1), 1), dtype=dtype)
 
 
+def contiguous(matrix: Tensor) -> Tensor:
+    # With a third dimension, torch copies on all threads, and skips its slow path for matrices.
+    return matrix[None].contiguous()[0]
+
+
 def as_rows(x: Tensor) -> Tensor:
     """Copies only what is laid out otherwise. Packed bits have no padding."""
     count, batch = x.shape

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from ..kernels.rows import contiguous
+
 
 def check_input(layer: nn.Module, x: Tensor, features: int | None = None) -> None:
     """Shape and type only: looking at values would synchronise with a GPU."""
@@ -35,9 +37,7 @@ def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_roun
 def to_feature_major(x: Tensor, dtype: torch.dtype) -> Tensor:
     """A view where `x` came from one of our layers, and one copy otherwise."""
     rows = (x if x.ndim == 2 else x.reshape(-1, x.shape[-1])).t()
-    if rows.stride(1) != 1:
-        # With a third dimension, torch copies on all threads, and skips its slow path for matrices.
-        rows = rows[None].contiguous()[0]
+    rows = rows if rows.stride(1) == 1 else contiguous(rows)
     return rows if rows.dtype == dtype else _convert(rows, dtype)
 
 

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from .choices import Choices
-from .gate_layer import gate_layers
+from .gate_layer import GateLayer, gate_layers
 
 STEPS_PER_FREEZE = 20
+_TILE, _FEWEST_TILES = 16, 400
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -20,6 +21,13 @@ def frozen_share(step: int, start: float, end: float) -> float:
     """Rises from 0 to 1 between these two steps, every `STEPS_PER_FREEZE`."""
     step -= step % STEPS_PER_FREEZE
     return 1 if step >= end else max(step - start, 0) / (end - start) if step > start else 0
+
+
+def _order(part: Choices) -> Tensor:
+    """It spreads evenly over the classes' groups. A wide layer goes by tiles, which the CPU's kernels then skip."""
+    count = len(part.rows)
+    tile = _TILE if isinstance(part, GateLayer) and count >= _TILE * _FEWEST_TILES else 1
+    return ((torch.arange(count) // tile).double() * _GOLDEN_RATIO % 1).argsort(stable=True)
 
 
 class Freezer:
@@ -32,8 +40,7 @@ class Freezer:
         parts = module
         if isinstance(parts, nn.Module):
             parts = [layer for layer in gate_layers(parts, learning=True) if layer.sampler == "softmax"]
-        # An order that spreads evenly over the classes' groups.
-        self._orders = {part: (torch.arange(len(part.rows)).double() * _GOLDEN_RATIO % 1).argsort() for part in parts}
+        self._orders = {part: _order(part) for part in parts}
         self._share = 0.0
 
     def _rows(self, part: Choices, start: float, end: float) -> Tensor:

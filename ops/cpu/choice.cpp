@@ -67,20 +67,30 @@ LGN_INLINE Floats load_frozen(const Choice& choice, int64_t first, int64_t gates
   return __builtin_convertvector(lanes, Floats);
 }
 
-// Calls body(first gate, gates in the tile, logits, noise). The 16 gates of one partial sum stay on one thread.
-template <class Body>
-void for_each_tile(const Choice& choice, Body body) {
+LGN_INLINE bool are_all_frozen(const Choice& choice, int64_t first, int64_t gates) {
+  if (!choice.frozen || gates < kLanes) return false;
+  uint32_t signs = 0;
+  LGN_UNROLL
+  for (int gate = 0; gate < kLanes; gate += 4) signs |= load_bytes<uint32_t>(choice.frozen + first + gate);
+  return !(signs & 0x80808080u);
+}
+
+// Calls body(first gate, gates in the tile, logits, noise), or frozen(first gate) for a whole tile of those. The 16
+// gates of one partial sum stay on one thread.
+template <class Frozen, class Body>
+void for_each_tile(const Choice& choice, Frozen frozen, Body body) {
   in_parallel((choice.gates + 15) / 16, 16 * kCostPerGate, [&](int64_t begin, int64_t end) {
     for (int64_t first = 16 * begin; first < std::min(16 * end, choice.gates); first += kLanes) {
       const int64_t gates = std::min<int64_t>(kLanes, choice.gates - first);
-      Floats logits[kGates], noise[kGates];
-      if (choice.has_angles) {
-        load_tile<kEntries>(choice.logits + first * kEntries, gates, logits);
-      } else {
-        for (int gate = 0; gate < kLanes; ++gate)
-          __builtin_prefetch(choice.logits + (first + 2 * kLanes + gate) * kGates);
-        load_tile<kGates>(choice.logits + first * kGates, gates, logits);
+      for (int gate = 0; !choice.has_angles && gate < kLanes; ++gate)
+        __builtin_prefetch(choice.logits + (first + 4 * kLanes + gate) * kGates);
+      if (are_all_frozen(choice, first, gates)) {
+        frozen(first);
+        continue;
       }
+      Floats logits[kGates], noise[kGates];
+      choice.has_angles ? load_tile<kEntries>(choice.logits + first * kEntries, gates, logits)
+                        : load_tile<kGates>(choice.logits + first * kGates, gates, logits);
       if (choice.seed) gumbel_noise(*choice.seed, kLaneNumbers + uint32_t(first), noise);
       body(first, gates, logits, noise);
     }
@@ -92,7 +102,11 @@ void for_each_tile(const Choice& choice, Body body) {
 void choose(const Choice& choice, float* coefficients) {
   with_basis(choice.terms, [&](auto basis) {
     constexpr int terms = decltype(basis)::kTerms;
-    for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
+    const auto pin_tile = [&](int64_t first, int64_t gates = kLanes) {
+      for (int64_t gate = first; gate < first + gates; ++gate)
+        pin<terms>(coefficients + gate * terms, choice.frozen[gate], choice.table);
+    };
+    for_each_tile(choice, pin_tile, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       float* rows = coefficients + first * terms;
       // Every thread read these lines in the last step.
       for (int line = 0; line < kLanes * terms; line += 16) __builtin_prefetch(rows + 4 * kLanes * terms + line, 1);
@@ -105,8 +119,7 @@ void choose(const Choice& choice, float* coefficients) {
         choice.has_angles ? mix_entries<terms>(logits, choice.table, mixed)
                           : mix_gates<terms>(logits, choice.table, mixed);
         store_tile<terms>(rows, gates, mixed);
-        for (int gate = 0; choice.frozen && gate < gates; ++gate)
-          pin<terms>(rows + gate * terms, choice.frozen[first + gate], choice.table);
+        if (choice.frozen) pin_tile(first, gates);
       }
     });
   });
@@ -116,7 +129,12 @@ void choose_backward(const Choice& choice, const float* grad_coefficients, const
   const auto update = to.trained.value ? std::optional(AdamUpdate(to.adam, to.trained)) : std::nullopt;
   with_basis(choice.terms, [&](auto basis) {
     constexpr int terms = decltype(basis)::kTerms;
-    for_each_tile(choice, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
+    const auto deliver_zeros = [&](int64_t first) {
+      const Floats zeros[kGates] = {};
+      choice.has_angles ? deliver<kEntries>(to, update, first, kLanes, zeros)
+                        : deliver<kGates>(to, update, first, kLanes, zeros);
+    };
+    for_each_tile(choice, deliver_zeros, [&](int64_t first, int64_t gates, Floats* logits, const Floats* noise) {
       Floats grad[terms];
       load_tile<terms>(grad_coefficients + first * terms, gates, grad);
       if (choice.frozen) pin_backward<terms>(grad, load_frozen(choice, first, gates));

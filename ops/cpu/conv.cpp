@@ -93,10 +93,8 @@ struct Image {
         plane(width * (layer.rows.extent + 2 * int64_t(layer.rows.padding))),
         memory(allocate(like, {layer.channels * plane, kLanes}, ScalarType::Float)),
         data(static_cast<Floats*>(memory.data_ptr())) {
-    clear();
+    std::fill_n(data, layer.channels * plane, Floats{});
   }
-
-  void clear() const { std::fill_n(data, layer.channels * plane, Floats{}); }
 
   // Calls body(a line's vectors, its first row among the activations), leaving out the padding.
   template <class Body>
@@ -192,8 +190,20 @@ void kernel_backward(const float* __restrict__ coefficients, const int64_t* __re
     finish_moments<Basis>(moments + gate * Basis::kMoments, 0, grad_coefficients + gate * Basis::kTerms);
 }
 
-int64_t slices_of(const Conv& layer) { return (layer.batch + kLanes - 1) / kLanes; }
-int64_t cost_of_slice(const Conv& layer) { return layer.kernels * layer.plane() * kLanes; }
+// A task is a slice, or where that would leave threads idle, a part of its kernels.
+struct Tasks {
+  int64_t kernels, slices, parts = 1, cost;
+
+  explicit Tasks(const Conv& layer) : kernels(layer.kernels), slices((layer.batch + kLanes - 1) / kLanes) {
+    const int64_t threads = torch::stable::get_num_threads();
+    while (parts < kernels && 6 * ((count() + threads - 1) / threads * threads) > 7 * count()) ++parts;
+    cost = kernels * layer.plane() * kLanes / parts;
+  }
+
+  int64_t count() const { return slices * parts; }
+  int64_t first_kernel(int64_t task) const { return task % parts * kernels / parts; }
+  int64_t end_kernel(int64_t task) const { return (task % parts + 1) * kernels / parts; }
+};
 
 }  // namespace
 
@@ -202,15 +212,16 @@ void conv_forward(const Tensor& like, const Conv& layer, bool discrete, void* y,
   with_tree(layer, [&](auto basis, auto depth) { run = kernel_forward<decltype(basis), depth>; });
   const Pools pools(layer);
   const int64_t plane = layer.pooled_plane(), per_kernel = layer.gates() / layer.kernels * layer.terms;
-  in_parallel(slices_of(layer), cost_of_slice(layer), [&](int64_t begin, int64_t end) {
+  const Tasks tasks(layer);
+  in_parallel(tasks.count(), tasks.cost, [&](int64_t begin, int64_t end) {
     const Image image(like, layer);
     std::vector<Floats> values(plane);
     std::vector<Octets> won(plane);
     int64_t leaves[1 << kMostDepth];
-    for (int64_t number = begin; number < end; ++number) {
-      const Slice slice(layer, number);
-      image.load(slice, discrete);
-      for (int64_t kernel = 0; kernel < layer.kernels; ++kernel) {
+    for (int64_t task = begin; task < end; ++task) {
+      const Slice slice(layer, task / tasks.parts);
+      if (task == begin || task % tasks.parts == 0) image.load(slice, discrete);
+      for (int64_t kernel = tasks.first_kernel(task); kernel < tasks.end_kernel(task); ++kernel) {
         image.find_leaves(kernel, leaves);
         run(layer.coefficients + kernel * per_kernel, leaves, pools, image.data, values.data(), won.data());
         slice.store_rows(values.data(), plane, 1, y, kernel * plane);
@@ -226,36 +237,52 @@ void conv_backward(const Tensor& like, const Conv& layer, const uint8_t* winners
   decltype(&kernel_backward<Product, 0>) run;
   with_tree(layer, [&](auto basis, auto depth) { run = kernel_backward<decltype(basis), depth>; });
   const Pools pools(layer);
-  const int64_t plane = layer.pooled_plane(), size = layer.gates() * layer.terms, slices = slices_of(layer);
-  std::vector<float> shares(slices * size);
-  in_parallel(slices, cost_of_slice(layer), [&](int64_t begin, int64_t end) {
+  const Tasks tasks(layer);
+  const int64_t plane = layer.pooled_plane(), size = layer.gates() * layer.terms;
+  std::vector<float> shares(tasks.slices * size);
+  std::vector<std::optional<Image>> grad_images(tasks.count());
+  // Adds up a slice's parts.
+  const auto store_gradient = [&](int64_t number) {
+    std::optional<Image>* const own = &grad_images[number * tasks.parts];
+    own[0]->for_each_line([&](Floats* line, int64_t row) {
+      for (int64_t part = 1; part < tasks.parts; ++part) {
+        const Floats* const other = own[part]->data + (line - own[0]->data);
+        for (int x = 0; x < layer.columns.extent; ++x) line[x] += other[x];
+      }
+      Slice(layer, number).store_rows(line, layer.columns.extent, gradients.x_factor, gradients.x, row);
+    });
+    own[0].reset();
+  };
+  in_parallel(tasks.count(), tasks.cost, [&](int64_t begin, int64_t end) {
     const Image image(like, layer);
-    const auto grad_image = gradients.x ? std::make_optional<Image>(like, layer) : std::nullopt;
     std::vector<Floats> grad_y(plane);
     std::vector<Octets> won(plane);
     int64_t leaves[1 << kMostDepth];
-    for (int64_t number = begin; number < end; ++number) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t number = task / tasks.parts;
       const Slice slice(layer, number);
-      image.load(slice, false);
-      for (int64_t kernel = 0; kernel < layer.kernels; ++kernel) {
+      if (task == begin || task % tasks.parts == 0) image.load(slice, false);
+      Floats* const grad_image = gradients.x ? grad_images[task].emplace(like, layer).data : nullptr;
+      for (int64_t kernel = tasks.first_kernel(task); kernel < tasks.end_kernel(task); ++kernel) {
         const int64_t offset = kernel * (size / layer.kernels);
         image.find_leaves(kernel, leaves);
         slice.load_rows(gradients.y, kernel * plane, plane, grad_y.data());
         if (layer.pools())
           copy_pieces(won.data(), kLanes, slice.winners_of(winners, layer.kernels * plane, kernel * plane), slice.count,
                       plane);
-        run(layer.coefficients + offset, leaves, pools, image.data, grad_y.data(), won.data(),
-            grad_image ? grad_image->data : nullptr, shares.data() + number * size + offset);
+        run(layer.coefficients + offset, leaves, pools, image.data, grad_y.data(), won.data(), grad_image,
+            shares.data() + number * size + offset);
       }
-      if (!grad_image) continue;
-      grad_image->for_each_line([&](const Floats* line, int64_t row) {
-        slice.store_rows(line, layer.columns.extent, gradients.x_factor, gradients.x, row);
-      });
-      if (number + 1 < end) grad_image->clear();
+      if (grad_image && tasks.parts == 1) store_gradient(number);
     }
   });
+  if (gradients.x && tasks.parts > 1) {
+    in_parallel(tasks.slices, tasks.parts * layer.channels * layer.plane() * kLanes, [&](int64_t begin, int64_t end) {
+      for (int64_t number = begin; number < end; ++number) store_gradient(number);
+    });
+  }
   std::fill_n(gradients.coefficients, size, 0.0f);
-  for (int64_t number = 0; number < slices; ++number) {
+  for (int64_t number = 0; number < tasks.slices; ++number) {
     for (int64_t i = 0; i < size; ++i) gradients.coefficients[i] += shares[number * size + i];
   }
 }

@@ -98,6 +98,7 @@ def test_truth_table_choice(tnorm, count, spread, device):
 def test_frozen_gates_are_their_function_whatever_their_weights(parameters, count, device):
     weights, table = torch.randn(count, parameters, device=device), table_of("zadeh", device)
     frozen = torch.randint(-9, 16, (count,)).clamp(min=-1).char().to(device)
+    frozen[500:600].clamp_(min=3)
     got = with_gradients(lambda values: functional.choose(Choice(values, table, frozen)), weights)
     free = with_gradients(lambda values: twin.choose(values, table), weights.double())
     exact = torch.where(frozen[:, None] < 0, free[0], table[frozen.long()]), free[1] * (frozen[:, None] < 0)
@@ -323,6 +324,21 @@ def test_results_are_the_same_on_every_run_and_thread_count(device):
     finally:
         torch.set_num_threads(before)
     assert all(torch.equal(a, b) for other in results[1:] for a, b in zip(results[0], other, strict=True))
+
+
+@pytest.mark.parametrize("batch", [1, 8, 40])
+def test_a_convolution_shares_a_small_batch_among_any_threads(batch):
+    x, mixed = torch.rand(3, 24, 24, batch), torch.randn(31, 7, 16).softmax(2) @ table_of("product", "cpu")
+    arguments, before = (torch.randint(27, (31, 8)), Sliding(3, 3, 1, 1, 1, 1), Sliding(), 1.5), torch.get_num_threads()
+    exact = with_gradients(lambda *values: twin.conv(*values, *arguments, False), x.double(), mixed.double())
+    try:
+        for threads in (2, 3, 7):
+            torch.set_num_threads(threads)
+            got = with_gradients(lambda *values: functional.conv(*values, *arguments), x, mixed)
+            for ours, theirs in zip(got, exact, strict=True):
+                assert_near(ours, theirs, FLOAT32, 32)
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize("decay", [0, 0.1])
