@@ -1,7 +1,10 @@
 """Refuses what cannot fit, before the operating system would end the process for it."""
 
+import gc
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -22,3 +25,15 @@ def check_memory(what: str, needed: float, advice: str = "Choose a smaller width
             f"{what} would take about {needed / 1e9:,.0f} GB of memory, and there are {memory_limit() / 1e9:,.0f} GB. "
             f"{advice}"
         )
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pauses the collector of cycles."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()

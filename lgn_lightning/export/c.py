@@ -10,6 +10,7 @@ from ..circuit import Circuit, confidence
 from ..circuit.program import Op
 from ..common.checks import whole_number
 from ..common.resources import OPS
+from .c_dispatch import avx2_parts
 from .c_features import KINDS
 from .c_input import InputType, c_input
 from .c_plan import CPlan, narrowest
@@ -32,6 +33,7 @@ def c_files(
         raise ValueError(f"word_bits must be one of {', '.join(map(str, WORD_BITS))}; got {word_bits!r}")
     plan, target = CPlan.of(circuit, input_type, form), circuit.head.target
     has_probabilities = target.kind == "classes" and len(target) <= confidence.MOST_CLASSES
+    runtime = {part: (OPS / "runtime" / part).read_text() for part in _runtime_parts(plan)}
     values: dict[str, Any] = {
         "name": checked_prefix(prefix),
         "NAME": prefix.upper(),
@@ -48,7 +50,8 @@ def c_files(
         "confidence": confidence if has_probabilities else None,
         "categories": _categories(circuit.encoding) if plan.is_table else None,
         "checksum": f"0x{zlib.crc32(f'{circuit.fingerprint} {plan.kind.name} {plan.form}'.encode()):08x}",
-        "runtime": [(OPS / "runtime" / part).read_text() for part in _runtime_parts(plan)],
+        "runtime": list(runtime.values()),
+        "avx2": None if word_bits else avx2_parts(plan, runtime),
         "tests": _known_answers(circuit, test_vectors, plan.kind)
         if whole_number("test_vectors", test_vectors, 0, 2**16)
         else None,

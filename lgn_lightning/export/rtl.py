@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 GATE, LUT, CHAIN = 1, 2, 4
@@ -15,9 +16,11 @@ class Value(NamedTuple):
     is_constant: bool = False
     is_inverted: bool = False
     """The inverse is taken where it is read, so that it costs nothing."""
+    number: int = -1
+    """Among the module's wires, if it is one."""
 
     def __invert__(self) -> "Value":
-        return self._replace(is_inverted=not self.is_inverted)
+        return Value(self.text, self.bits, self.is_constant, not self.is_inverted, self.number)
 
 
 def constant(number: int, bits: int = 1) -> Value:
@@ -59,20 +62,31 @@ class Module:
 
     def wire(self, expression: str, bits: int, delay: int, *operands: Value) -> Value:
         """`expression` is a format string of the operands."""
-        fresh = Value(f"w{len(self._wires)}", bits)
+        number = len(self._wires)
+        fresh = Value(f"w{number}", bits, False, False, number)
         if (value := self._known.setdefault((expression, operands), fresh)) is fresh:
             self._wires.append(_Wire(value, expression, operands, delay))
         return value
 
-    def keep_only(self, outputs: Sequence[Value]) -> list[int]:
-        """Drops the wires that these do not depend on. Returns how many operands each other wire with logic has."""
-        needed, kept = {one.text for one in outputs}, []
-        for wire in reversed(self._wires):
-            if wire.value.text in needed:
-                needed.update(one.text for one in wire.operands)
-                kept.append(wire)
-        self._wires = kept[::-1]
-        return [sum(one.bits for one in wire.operands if not one.is_constant) for wire in kept if wire.delay]
+    def _needed_by(self, outputs: Sequence[Value]) -> list[_Wire]:
+        is_needed, kept = self._by_number(False), []
+        for one in outputs:
+            is_needed[one.number] = True
+        for number in reversed(range(len(self._wires))):
+            if is_needed[number]:
+                kept.append(wire := self._wires[number])
+                for one in wire.operands:
+                    is_needed[one.number] = True
+        return kept[::-1]
+
+    def _by_number[Item](self, item: Item) -> list[Item]:
+        """The last is for the values that are no wires."""
+        return [item] * (len(self._wires) + 1)
+
+    def fan_ins(self, outputs: Sequence[Value]) -> list[int]:
+        """Of each wire with logic that these depend on."""
+        wires = self._needed_by(outputs)
+        return [sum(one.bits for one in wire.operands if not one.is_constant) for wire in wires if wire.delay]
 
     def lookup(self, table: int, inputs: Sequence[Value]) -> Value:
         """Bit c of the table, where input i carries bit i of c."""
@@ -82,22 +96,25 @@ class Module:
         """The lowest bit comes first."""
         return self.wire("{{" + ", ".join(["{}"] * len(bits)) + "}}", len(bits), 0, *reversed(bits))
 
-    def _cycles(self, most: float) -> dict[str, int]:
+    def _cycles(self, wires: list[_Wire], most: int) -> list[int]:
         """Each wire's clock cycle, if no path within one is longer than this."""
-        times: dict[str, tuple[int, int]] = {}
-        for wire in self._wires:
-            cycle, delay = max((times.get(one.text, (0, 0)) for one in wire.operands), default=(0, 0))
-            is_late = delay and wire.delay and delay + wire.delay > most
-            times[wire.value.text] = (cycle + 1, wire.delay) if is_late else (cycle, delay + wire.delay)
-        return {name: cycle for name, (cycle, _) in times.items()}
+        times, period = self._by_number(0), most + CHAIN + 1  # a time is cycle * period + delay
+        for value, _, operands, own in wires:
+            time = 0
+            for one in operands:
+                if times[one.number] > time:
+                    time = times[one.number]
+            delay = time % period
+            times[value.number] = time + own + (period - delay if delay and own and delay + own > most else 0)
+        return [time // period for time in times]
 
-    def _balanced_cycles(self, levels: int) -> dict[str, int]:
+    def _balanced_cycles(self, wires: list[_Wire], levels: int) -> list[int]:
         """With the shortest paths that take no more cycles."""
         low, high = 0, levels * LUT
-        best = self._cycles(high)
+        best = self._cycles(wires, high)
         while high - low > 1:
-            cycles = self._cycles(middle := (low + high) // 2)
-            if max(cycles.values(), default=0) == max(best.values(), default=0):
+            cycles = self._cycles(wires, middle := (low + high) // 2)
+            if max(cycles) == max(best):
                 best, high = cycles, middle
             else:
                 low = middle
@@ -111,24 +128,27 @@ class Module:
             levels: Of lookup tables between registers, or 0 for no registers.
             on_edge: What stands before an assignment to a register.
         """
-        self.keep_only(outputs)
-        cycles = self._balanced_cycles(levels) if levels else {}
+        wires = self._needed_by(outputs)
+        cycles = self._balanced_cycles(wires, levels) if levels else self._by_number(0)
         lines = []
-        registers: dict[tuple[str, int], str] = {}
+        registers: dict[str, list[str]] = {}
 
         def delayed(value: Value, cycle: int) -> str:
-            text = value.text
-            for step in range(cycles.get(text, 0), 0 if value.is_constant else cycle):
-                if (value.text, step) not in registers:
-                    name = registers[value.text, step] = f"r{len(registers)}"
-                    lines.append(f"reg {_range(value)}{name}; {on_edge} {name} <= {text};")
-                text = registers[value.text, step]
-            return f"(~{text})" if value.is_inverted else text
+            text, _, is_constant, is_inverted, number = value
+            if (steps := cycle - cycles[number]) and not is_constant:
+                names = registers.setdefault(text, [text])
+                while len(names) <= steps:
+                    names.append(f"r{next(numbers)}")
+                    lines.append(f"reg {_range(value)}{names[-1]}; {on_edge} {names[-1]} <= {names[-2]};")
+                text = names[steps]
+            return f"(~{text})" if is_inverted else text
 
-        for wire in self._wires:
-            texts = [delayed(operand, cycles.get(wire.value.text, 0)) for operand in wire.operands]
-            lines.append(f"wire {_range(wire.value)}{wire.value.text} = {wire.expression.format(*texts)};")
-        latency = max((cycles.get(one.text, 0) for one in outputs), default=0) + 1 if levels else 0
+        numbers = count()
+        for value, expression, operands, _ in wires:
+            cycle = cycles[value.number]
+            logic = expression.format(*[delayed(operand, cycle) for operand in operands])
+            lines.append(f"wire {_range(value)}{value.text} = {logic};")
+        latency = max((cycles[one.number] for one in outputs), default=0) + 1 if levels else 0
         return lines, [delayed(one, latency) for one in outputs], latency
 
 

@@ -110,4 +110,4 @@ def _node_parts(netlist: Netlist) -> Counter[str]:
 def _comparator_luts(circuit: Circuit) -> int:
     module, read = Module(), circuit.netlist.inputs_read()
     bits = input_bits(module, "port", circuit.encoding, fields_of(circuit.encoding, read), read)
-    return sum(max(math.ceil((inputs - 1) / (LUT_INPUTS - 1)), 1) for inputs in module.keep_only(bits))
+    return sum(max(math.ceil((inputs - 1) / (LUT_INPUTS - 1)), 1) for inputs in module.fan_ins(bits))

@@ -7,6 +7,8 @@ from ..circuit import Head
 from ..circuit.netlist import Netlist
 from .rtl import CHAIN, GATE, LUT, LUT_INPUTS, Module, Value, constant
 
+_GATES = [[[f"{a}{{}} {gate} {b}{{}}" for b in ("", "~")] for a in ("", "~")] for gate in "&^"]
+
 
 def vote_bits(head: Head) -> int:
     least, most = head.bounds
@@ -38,8 +40,7 @@ def _nodes(module: Module, netlist: Netlist, bits: Sequence[Value]) -> list[Valu
         if table:
             signals.append(module.lookup(table, [signals[literal >> 1] for literal in (a, b, *others) if literal]))
         else:
-            expression = f"{'~' * (a & 1)}{{}} {'^' if is_xor else '&'} {'~' * (b & 1)}{{}}"
-            signals.append(module.wire(expression, 1, GATE, signals[a >> 1], signals[b >> 1]))
+            signals.append(module.wire(_GATES[is_xor][a & 1][b & 1], 1, GATE, signals[a >> 1], signals[b >> 1]))
     return signals
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import __version__
 from ..common.ownership import sealed
+from .c_dispatch import for_avx2
 
 SINGULAR = {"classes": "class", "labels": "label", "numbers": "number"}
 _HARMLESS = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 _-+.,:;=<>[]()#&|!'~^@%{}")
@@ -43,7 +44,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_templates.filters.update(quoted=quoted, initialiser=initialiser, unsigned="{}u".format)
+_templates.filters.update(quoted=quoted, initialiser=initialiser, for_avx2=for_avx2, unsigned="{}u".format)
 
 
 def render(template: str, comment: str = "/* {} */", **values: Any) -> str:

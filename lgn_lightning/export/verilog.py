@@ -8,6 +8,7 @@ import numpy as np
 from ..circuit import Circuit
 from ..circuit.encodings import SensorEncoding
 from ..common.checks import whole_number
+from ..common.memory import without_collection
 from .rtl import Module, Value
 from .rtl_bench import Traffic, sample_traffic, sensor_traffic
 from .rtl_features import FeatureSteps
@@ -19,6 +20,7 @@ CORE_LEVELS = 1
 _PORT = "s_axis_tdata"
 
 
+@without_collection()  # it would go through millions of wires again and again
 def verilog_files(circuit: Circuit, prefix: str = "model", pipeline: int = 0, test_vectors: int = 64) -> dict[str, str]:
     """The text of the two modules and of their test benches, by file name."""
     whole_number("pipeline", pipeline, 0)

@@ -90,7 +90,7 @@ def _build(device_type: str, flags: list[str], folder: Path) -> Path:
     with _ninja_on_path(), tools as linker_flags:
         built = load(
             f"lgn_{device_type}",
-            [str(path) for path in sources(device_type)],
+            [str(path) for path in (_in_units(folder) if device_type == "cpu" else sources(device_type))],
             extra_cflags=flags,
             extra_cuda_cflags=common_flags(device_type),
             extra_ldflags=linker_flags,
@@ -98,6 +98,17 @@ def _build(device_type: str, flags: list[str], folder: Path) -> Path:
             is_python_module=False,
         )
     return Path(built)
+
+
+def _in_units(folder: Path) -> list[Path]:
+    """The CPU's sources, joined into one file for each core, since torch's headers take as long as the rest."""
+    files = sorted(sources("cpu"), key=lambda path: -path.stat().st_size)
+    units: list[list[Path]] = [[] for _ in files[: os.cpu_count()]]
+    for file in files:
+        min(units, key=lambda unit: sum(path.stat().st_size for path in unit)).append(file)
+    for index, unit in enumerate(units):
+        (folder / f"unit{index}.cpp").write_text("".join(f'#include "{path}"\n' for path in unit), encoding="utf-8")
+    return [folder / f"unit{index}.cpp" for index in range(len(units))]
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A whole training step, optimiser included, in few native calls, which a GPU replays as one CUDA graph."""
 
-import gc
 import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..common.memory import without_collection
 from ..common.native import CAUSE_LENGTH, warn_once
 from ..kernels import adam
 from ..kernels.paths import path_on
@@ -33,14 +33,13 @@ Replay = Callable[[], None]
 
 def capture(step: Callable[[], Tensor]) -> tuple[Replay, Tensor]:
     """Records a step without taking it. Returns what replays it, and where each replay leaves its result."""
-    graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
+    graph = torch.cuda.CUDAGraph()
     generator = torch.cuda.default_generators[torch.cuda.current_device()]
     spare = generator.clone_state()
-    # Freeing any other graph would break the capture.
-    gc.disable()
     try:
         # A capture that fails restores neither the stream nor the generator.
         with (
+            without_collection(),  # freeing any other graph would break the capture
             torch.cuda.stream(torch.cuda.current_stream()),
             torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
         ):
@@ -48,9 +47,6 @@ def capture(step: Callable[[], Tensor]) -> tuple[Replay, Tensor]:
     except RuntimeError:
         generator.graphsafe_set_state(spare)
         raise
-    finally:
-        if collects:
-            gc.enable()
     return graph.replay, result
 
 

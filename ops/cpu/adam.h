@@ -17,9 +17,9 @@ LGN_INLINE void update_stretch(const AdamUpdate update, const Trained& tensor, i
     update(load<V>(grad, i), value, mean, square);
     write(values, i, value), write(means, i, mean), write(squares, i, square);
   };
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) at(Floats{}, i);
-  for (; i < count; ++i) at(float{}, i);
+  const int64_t whole = count & -kLanes;
+  for (int64_t i = 0; i < whole; i += kLanes) at(Floats{}, i);
+  for (int64_t i = whole; i < count; ++i) at(float{}, i);
 }
 
 }  // namespace lgn

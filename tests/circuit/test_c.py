@@ -13,7 +13,8 @@ from support import (
 )
 
 from lgn_lightning.circuit.encodings import Column, ImageEncoding, TableEncoding
-from lgn_lightning.export import CompiledC
+from lgn_lightning.export import CompiledC, c_dispatch
+from lgn_lightning.export.c import c_files
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 IMAGES = ImageEncoding((3, 5, 5), (0.25, 0.5))
@@ -49,6 +50,22 @@ def test_every_word_size_gives_the_votes(word_bits, kind):
         for one_by_one in (False, True):
             votes, winners = compiled.run(pixels, one_by_one)
             assert (votes.tolist(), winners.tolist()) == (expected.tolist(), expected.argmax(1).tolist())
+
+
+@pytest.mark.parametrize("compiler", [pytest.param(name, marks=needs(name)) for name in ("gcc", "clang")])
+@pytest.mark.parametrize("kind", ["gates", "windows", "tables", "columns"])
+def test_a_large_circuit_gives_its_votes_with_and_without_the_copy_for_avx2(compiler, kind, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setattr(c_dispatch, "_FEWEST_NODES", 0)
+    circuit = {
+        "gates": circuit_for(IMAGES),
+        "windows": random_sliding_circuit(1, IMAGES.bit_shape, IMAGES),
+        "tables": random_table_circuit(0, [IMAGES.bits, 90, 300], 4, IMAGES),
+        "columns": circuit_for(table(whole=False)),
+    }[kind]
+    assert "lgn_run_blocks_avx2" in c_files(circuit)["model.c"]
+    for flags in ([], ["-DMODEL_NO_DISPATCH"]):
+        CompiledC(circuit, flags=["-O1", *STRICT, *flags]).verify(circuit.encoding.random_rows(600))
 
 
 @needs("cc")
