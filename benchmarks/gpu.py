@@ -21,7 +21,7 @@ from typing import TextIO
 
 import torch
 
-from lgn_lightning import Circuit, LogicClassifier, LogicSequential
+from lgn_lightning import Circuit, LogicClassifier
 from lgn_lightning.data import ImageDataModule
 from lgn_lightning.kernels.paths import path_on
 from lgn_lightning.nn.graphed_step import graphs_work
@@ -71,7 +71,7 @@ def _kernel_microseconds(step: Callable[[], None], steps: int = 20) -> Counter[s
 def profile(_: str) -> None:
     columns = {}
     for (depth, width), bfloat16 in product(SHAPES, (False, True)):
-        step = training.stepper(training.ours(depth, width, LogicSequential), BATCH, "cuda", False, True, bfloat16)
+        step = training.stepper(training.ours(depth, width), BATCH, "cuda", False, True, bfloat16)
         columns[f"{depth} × {width:,}{', bfloat16' * bfloat16}"] = _kernel_microseconds(step)
     names = [name for name, _ in sum(columns.values(), Counter()).most_common()]
     rows = [(name, *(f"{spent[name]:.0f}" for spent in columns.values())) for name in names]

@@ -19,7 +19,7 @@ from lgn_lightning import GraphedStep, GroupSum, LogicClassifier, LogicLayer, Lo
 from lgn_lightning.callbacks import StepProgress
 from lgn_lightning.data import ArrayDataModule
 from lgn_lightning.kernels import twin
-from lgn_lightning.models.trainer import quiet_lightning
+from lgn_lightning.models.trainer import quiet_lightning, without_profiling
 from lgn_lightning.nn import ImageEncoder
 
 from .measure import announce, markdown, seconds_per_call
@@ -34,7 +34,12 @@ def stack(
 
 
 def ours(
-    depth: int, width: int, container: Any = nn.Sequential, inputs: int = INPUTS, classes: int = CLASSES, **options: Any
+    depth: int,
+    width: int,
+    container: Any = LogicSequential,
+    inputs: int = INPUTS,
+    classes: int = CLASSES,
+    **options: Any,
 ) -> nn.Module:
     return container(*stack(partial(LogicLayer, **options), depth, width, inputs, classes), GroupSum(classes, TAU))
 
@@ -92,14 +97,13 @@ def stepper(
     return step
 
 
-def compare(depth: int, width: int, batch: int, device: str, with_peer: bool) -> None:
+def compare(depth: int, width: int, batch: int, device: str, with_peer: bool, compiles: bool = False) -> None:
     gpu = device == "cuda"
     others: dict[str, Any] = {}
     if with_peer:
-        others = {
-            "torchlogix, eager": peer(depth, width, device),
-            "torchlogix, compiled": torch.compile(peer(depth, width, device)),
-        }
+        others["torchlogix, eager"] = peer(depth, width, device)
+    if with_peer and (gpu or compiles):
+        others["torchlogix, compiled"] = torch.compile(peer(depth, width, device))
     if gpu:
         others["our twin, compiled"] = torch.compile(Twin(depth, width))
     if gpu and find_spec("difflogic_cuda"):
@@ -109,24 +113,18 @@ def compare(depth: int, width: int, batch: int, device: str, with_peer: bool) ->
             *stack(difflogic.LogicLayer, depth, width), difflogic.GroupSum(CLASSES, TAU)
         )
     calls = {name: stepper(network, batch, device) for name, network in others.items()}
-    for tnorm, sampler in itertools.product(["product", "zadeh", "lukasiewicz"], ["softmax", "gumbel"]):
-        calls[f"{tnorm}, {sampler}"] = stepper(
-            ours(depth, width, tnorm=tnorm, sampler=sampler), batch, device, graph=gpu
-        )
-    calls["product, gumbel, packed"] = stepper(
-        ours(depth, width, LogicSequential, sampler="gumbel"), batch, device, bits=True, graph=gpu
-    )
-    calls["product, softmax, `LogicSequential`"] = stepper(
-        ours(depth, width, LogicSequential), batch, device, graph=gpu
-    )
-    calls["the same in bfloat16"] = stepper(
-        ours(depth, width, LogicSequential), batch, device, graph=gpu, bfloat16=True
-    )
-    calls["the same with four-parameter gates"] = stepper(
-        ours(depth, width, LogicSequential, parametrisation="truth_table"), batch, device, graph=gpu, bfloat16=True
-    )
-    if gpu:
-        calls["product, softmax, no CUDA graph"] = stepper(ours(depth, width), batch, device)
+
+    def add(name: str, network: nn.Module, **options: Any) -> None:
+        calls[name] = stepper(network, batch, device, **{"graph": gpu, **options})
+
+    for tnorm in ("product", "zadeh", "lukasiewicz"):
+        add(tnorm, ours(depth, width, tnorm=tnorm))
+    add("stochastic", ours(depth, width, sampler="gumbel"))
+    add("stochastic, packed", ours(depth, width, sampler="gumbel"), bits=True)
+    add("product, in a `torch.nn.Sequential`", ours(depth, width, nn.Sequential), graph=False)
+    add("product, in a plain loop" if gpu else "product, by `GraphedStep`", ours(depth, width), graph=not gpu)
+    add("`GraphedStep` in bfloat16", ours(depth, width), graph=True, bfloat16=True)
+    add("the same with four parameters", ours(depth, width, parametrisation="truth_table"), graph=True, bfloat16=True)
     times = seconds_per_call(calls)
     best = min((times[name] for name in others), default=None)
     rows = [
@@ -160,7 +158,7 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
         batch_size=batch,
     )
     turns = _BareLoopInTurns(
-        stepper(ours(depth, width, LogicSequential), batch, device, graph=device == "cuda"),
+        stepper(ours(depth, width), batch, device, graph=True),
         stretch=100 if width < 20_000 or device == "cuda" else 20,
     )
     with quiet_lightning():
@@ -172,7 +170,10 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
             "enable_model_summary": False,
         }
         trainer = Trainer(
-            max_steps=16 * turns.stretch, callbacks=[turns, StepProgress()], default_root_dir=folder, **settings
+            max_steps=16 * turns.stretch,
+            callbacks=[turns, StepProgress()],
+            default_root_dir=folder,
+            **without_profiling(settings),
         )
         trainer.fit(LogicClassifier(depth, width, TAU, init="gaussian", lr=0.01), data)
     fit, bare = (statistics.median(values) for values in zip(*turns.pairs[1:], strict=True))
@@ -181,7 +182,7 @@ def trainer_overhead(depth: int, width: int, batch: int, device: str, folder: st
 
 def report_overhead(shapes: list[tuple[int, int]], batch: int, device: str) -> None:
     rows = [trainer_overhead(*shape, batch, device, "runs/bench") for shape in shapes]
-    print(markdown(["Network", "Bare loop, ms", "Trainer.fit, ms", "Overhead"], rows), flush=True)
+    print(markdown(["Network", "`GraphedStep`, ms", "Trainer.fit, ms", "Overhead"], rows), flush=True)
 
 
 def resident_bytes() -> int:
@@ -222,13 +223,14 @@ def main() -> None:
     )
     parser.add_argument("--large", action="store_true", help="measure the memory of the large CIFAR-10 networks too")
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--compile", action="store_true", help="time the compiled peer too, which on a CPU is slower")
     options = parser.parse_args()
     shapes = [(int(shape.split("x")[0]), int(shape.split("x")[1])) for shape in options.shapes]
     announce(torch.device(options.device))
     if "steps" in options.parts:
         for shape in shapes:
             torch.compiler.reset()
-            compare(*shape, options.batch, options.device, not options.no_peer)
+            compare(*shape, options.batch, options.device, not options.no_peer, options.compile)
     if "trainer" in options.parts:
         report_overhead(shapes, options.batch, options.device)
     if "memory" in options.parts:

@@ -63,7 +63,7 @@ class LogicNetwork(Pretrained):
             the settings that this model has.
         encoder: An encoder module, or the number of input bits.
         classes: The names of the classes, labels or numbers, or how many there are.
-        cuda_graph: On one GPU, replay each step as a CUDA graph.
+        cuda_graph: On one device, take each step whole, as `GraphedStep` does. A GPU replays it as a CUDA graph.
         parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
         candidates: Under learned wiring, the wires that each input of a gate chooses among.
         rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.
