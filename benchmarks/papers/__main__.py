@@ -13,7 +13,7 @@ from .experiments import EXPERIMENTS, METHODS, Run
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.papers", description=__doc__, allow_abbrev=False)
     parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, help="default: those of the tables in docs/papers.md")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, help="default: all")
     parser.add_argument("--seeds", type=int, help="default: 10 for tables, 3 for small image networks, else 1")
     parser.add_argument("--data", type=Path, help="a local data folder; by default the recipes download")
     parser.add_argument("--out", type=Path, default=Path("runs/papers"))
@@ -21,13 +21,14 @@ def main() -> None:
     parser.add_argument(
         "--only", choices=["train", "report"], help="the report times inference, so it needs an idle machine"
     )
-    parser.add_argument("--publish", action="store_true", help="write into docs/ and model_cards/, not into --out")
+    parser.add_argument("--publish", action="store_true", help="replace these rows in docs/ and model_cards/")
     options, extra = parser.parse_known_args()
     runs = [
         Run(name, method, seed)
         for name in options.experiments
         for seed in range(options.seeds or EXPERIMENTS[name].seeds)
-        for method in options.methods or EXPERIMENTS[name].methods
+        for method in EXPERIMENTS[name].methods
+        if method in (options.methods or METHODS)
     ]
     if options.only != "report":
         from .train import train_all

@@ -15,7 +15,6 @@ class Experiment:
         seeds: How many to run by default.
         files: The training and the test data inside a local data folder.
         published: Percent by method, in the order of METHODS. Where both papers have a figure, the higher.
-        methods: Those to run by default.
         resplits: Whether each seed draws its own test rows, where there is no fixed split.
     """
 
@@ -23,8 +22,13 @@ class Experiment:
     seeds: int
     files: tuple[str, ...]
     published: tuple[float | None, ...]
-    methods: tuple[str, ...] = METHODS
     resplits: bool = False
+
+    @property
+    def methods(self) -> list[str]:
+        """Those that a paper reports, and the stochastic one."""
+        pairs = zip(METHODS, self.published, strict=True)
+        return [method for method, figure in pairs if figure is not None or method == "stochastic"]
 
 
 _CIFAR = ("cifar10-5bit",)
@@ -56,14 +60,11 @@ EXPERIMENTS = {
         1,
         ("mnist",),
         (98.47, 93.33, 95.05, 97.36, 97.4, 98.61, 98.4),
-        ("product", "lukasiewicz-ab", "stochastic"),
     ),
-    "cifar10-medium": Experiment(
-        "CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None), ("product", "stochastic")
-    ),
-    "cifar10-large": Experiment("CIFAR-10 large", 1, _CIFAR, (60.49, 57.28, 53.48, 57.78, 58.09, 61.21, 57.08), ()),
-    "cifar10-large-x2": Experiment("CIFAR-10 large×2", 1, _CIFAR, (61.6, None, None, None, None, 62.11, None), ()),
-    "cifar10-large-x4": Experiment("CIFAR-10 large×4", 1, _CIFAR, (61.51, None, None, None, None, 61.85, None), ()),
+    "cifar10-medium": Experiment("CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None)),
+    "cifar10-large": Experiment("CIFAR-10 large", 1, _CIFAR, (60.49, 57.28, 53.48, 57.78, 58.09, 61.21, 57.08)),
+    "cifar10-large-x2": Experiment("CIFAR-10 large×2", 1, _CIFAR, (61.6, None, None, None, None, 62.11, None)),
+    "cifar10-large-x4": Experiment("CIFAR-10 large×4", 1, _CIFAR, (61.51, None, None, None, None, 61.85, None)),
 }
 
 

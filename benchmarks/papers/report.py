@@ -1,11 +1,9 @@
-"""Turns finished runs into tables and figures. Inference is timed here, on the first seed's circuit."""
+"""Turns finished runs into tables, figures and cards. Inference is timed here, on the first seed's circuit."""
 
 import json
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from lgn_lightning import LogicClassifier
 
@@ -13,133 +11,109 @@ from ..cards import write_card, write_index
 from ..measure import markdown
 from . import figures, timing
 from .experiments import EXPERIMENTS, METHODS, RESULT
+from .records import Record, Records, read_records, write_records
+
+_HEADER = ("Method", "Accuracy, %", "Papers", "Reached", "Seeds", "Steps", "CPU s", "Gates kept", "C bytes")
+_FIGURES = {"inference-times": "Inference times at 8-bit words", "gate-shares": "Gate distributions on MNIST small"}
 
 
-@dataclass
-class Row:
-    """One method on one experiment."""
-
-    method: str
-    published: float | None
-    reports: list[dict[str, Any]]
-    model: LogicClassifier | None
-    nanoseconds: dict[str, list[float]]
-
-    def mean(self, *keys: str) -> float:
-        return statistics.mean(_dig(report, keys) for report in self.reports)
-
-    def accuracy_cells(self) -> list[str]:
-        published = "" if self.published is None else f"{self.published:.2f}"
-        if not self.reports:
-            return [self.method, "not trained", published, *[""] * 6]
-        scores = [100 * report["test"]["accuracy"] for report in self.reports]
-        mean, spread = statistics.mean(scores), statistics.stdev(scores) if len(scores) > 1 else 0
-        short = (self.published or 0) - mean
-        verdict = "" if self.published is None else "yes" if short <= max(spread, 0.3) else f"no, −{short:.2f}"
-        cells = [
-            self.method,
-            f"{mean:.2f}" + f" ± {spread:.2f}" * (len(scores) > 1),
-            published,
-            verdict,
-            str(len(scores)),
-        ]
-        cells += [f"{self.mean('training', 'steps'):,.0f}", f"{self.mean('cpu_seconds'):,.0f}"]
-        return cells + (
-            [f"{self.mean('circuit', name):,.0f}" for name in ("gates_kept", "program_bytes")]
-            if self.model
-            else ["", ""]
-        )
-
-    def time_cells(self) -> list[str]:
-        return [timing.show(self.nanoseconds[name]) if self.nanoseconds else "" for name in timing.VARIANTS]
-
-
-def _dig(value: Any, keys: tuple[str, ...]) -> Any:
-    return _dig(value[keys[0]], keys[1:]) if keys else value
-
-
-def _rows(root: Path, name: str) -> list[Row]:
-    rows = []
-    for method, published in zip(METHODS, EXPERIMENTS[name].published, strict=True):
-        results = sorted((root / name / method).glob(f"seed-*/{RESULT}"))
-        reports, model = [json.loads(path.read_text()) for path in results], None
-        if results and method != "mlp":
-            for report, path in zip(reports, results, strict=True):
+def _finished(folder: Path) -> tuple[dict[str, Record], dict[str, LogicClassifier]]:
+    """The records of an experiment's runs, and each method's first model."""
+    records, models = {}, {}
+    for method in METHODS:
+        if not (paths := sorted((folder / method).glob(f"seed-*/{RESULT}"))):
+            continue
+        reports = [json.loads(path.read_text()) for path in paths]
+        if method != "mlp":
+            for report, path in zip(reports, paths, strict=True):
                 report["circuit"] = json.loads((path.parent / "model" / "metrics.json").read_text())["circuit"]
-            model = LogicClassifier.from_pretrained(results[0].parent / "model")
-        if reports or published is not None:
-            rows.append(Row(method, published, reports, model, {}))
-    circuits = {row.method: row.model.to_circuit() for row in rows if row.model}
-    for method, times in timing.time_circuits(circuits).items():
-        next(row for row in rows if row.method == method).nanoseconds = times
-    return rows
+            models[method] = LogicClassifier.from_pretrained(paths[0].parent / "model")
+            # The wall-clock time of a run that shared the machine would mislead.
+            models[method].report["training"]["seconds"] = reports[0]["cpu_seconds"]
+        records[method] = Record.of(reports)
+    return records, models
 
 
-def _section(name: str, rows: list[Row]) -> Iterator[str]:
+def _time(records: dict[str, Record], models: dict[str, LogicClassifier]) -> dict[str, list[float]]:
+    """Fills in the records' times, and returns all those at 8 bits."""
+    times = timing.time_circuits({method: model.to_circuit() for method, model in models.items()})
+    narrow = {method: own[timing.VARIANTS[0]] for method, own in times.items()}
+    for method, stars in timing.significance(narrow).items():
+        records[method].nanoseconds = {name: round(statistics.median(one), 1) for name, one in times[method].items()}
+        records[method].differs = stars
+    return narrow
+
+
+def _cells(method: str, published: float | None, record: Record | None, machines: list[str]) -> list[str]:
+    theirs = "" if published is None else f"{published:.2f}"
+    if record is None:
+        return [method, "not trained", theirs, *[""] * (len(_HEADER) - 2 + len(timing.VARIANTS))]
+    verdict = (
+        "" if published is None else "yes" if record.reaches(published) else f"no, −{published - record.accuracy:.2f}"
+    )
+    sizes = [f"{record.sizes[name]:,}" if record.sizes else "" for name in ("gates_kept", "program_bytes")]
+    times = [timing.show(record.nanoseconds[name]) if record.nanoseconds else "" for name in timing.VARIANTS]
+    accuracy = f"{record.accuracy:.2f}" + f" ± {record.deviation:.2f}" * (record.seeds > 1)
+    effort = [f"{count:,}" for count in (record.seeds, record.steps, record.cpu_seconds)]
+    return [method, accuracy, theirs, verdict, *effort, *sizes, *times, str(machines.index(record.machine) + 1)]
+
+
+def _section(name: str, records: dict[str, Record], machines: list[str]) -> Iterator[str]:
     yield f"## {EXPERIMENTS[name].title}\n"
-    trained = [row for row in rows if row.model]
-    if not any(row.reports for row in rows):
-        published = ", ".join(f"{row.method} {row.published:.2f}" for row in rows)
-        yield f"`paper/{name}` was not trained. The papers report: {published}.\n"
+    pairs = zip(METHODS, EXPERIMENTS[name].published, strict=True)
+    published = {method: figure for method, figure in pairs if figure is not None or method in records}
+    if not records:
+        listed = ", ".join(f"{method} {figure:.2f}" for method, figure in published.items())
+        yield f"`paper/{name}` was not trained. The papers report: {listed}.\n"
         return
-    if trained:
-        sizes = trained[0].reports[0]["circuit"]
+    if sizes := next((record.sizes for record in records.values() if record.sizes), None):
         yield "`paper/{}`: {gates_trained:,} gates, or {paper_bytes:,} bytes at 4 bits a gate.\n".format(name, **sizes)
-    header = [
-        "Method",
-        "Accuracy, %",
-        "Papers",
-        "Reached",
-        "Seeds",
-        "Steps",
-        "CPU s",
-        "Gates kept",
-        "C bytes",
-        *timing.VARIANTS,
+    rows = [_cells(method, figure, records.get(method), machines) for method, figure in published.items()]
+    yield markdown([*_HEADER, *timing.VARIANTS, "Machine"], rows)
+    timed = {method: records[method].differs for method in published if method in records and records[method].sizes}
+
+    def stars(first: str, second: str) -> str:
+        return r"\*" * timed[first][second] if second in timed[first] and first in timed[second] else "–"
+
+    if len(timed) > 1:
+        yield markdown(["Times differ", *timed], [[one, *(stars(one, other) for other in timed)] for one in timed])
+
+
+def results_page(records: Records) -> str:
+    machines = sorted({record.machine for own in records.values() for record in own.values()})
+    lines = [
+        "# Results of the papers' experiments\n",
+        "Written by `python -m benchmarks.papers`. [The papers](papers.md) explains the columns and what follows from "
+        f"them.\nMachines: {'; '.join(f'({number}) {name}' for number, name in enumerate(machines, 1))}.\n",
+        *(line for name in EXPERIMENTS for line in _section(name, records.get(name, {}), machines)),
+        "## Figures\n",
+        *(f"![{title}](figures/{name}.png)\n" for name, title in _FIGURES.items()),
     ]
-    yield markdown(header, [row.accuracy_cells() + row.time_cells() for row in rows])
-    if len(trained) > 1:
-        stars = timing.significance({row.method: row.nanoseconds[timing.VARIANTS[0]] for row in trained})
-        yield markdown(["Times differ", *stars], [[method, *cells] for method, cells in stars.items()])
+    return "\n".join(lines)
 
 
 def write_report(root: Path, publish: bool) -> Path:
-    folder = Path("docs") if publish else root
+    """To publish, the finished rows replace those of the kept records. A figure is drawn again only if all of it ran."""
+    folder, records = (Path("docs"), read_records()) if publish else (root, {})
+    cards, times = (Path() if publish else root) / "model_cards", {}
     (folder / "figures").mkdir(parents=True, exist_ok=True)
-    table = {name: _rows(root, name) for name in EXPERIMENTS}
-    machines = sorted(
-        {report["training"]["machine"] for rows in table.values() for row in rows for report in row.reports}
-    )
-    lines = [
-        "# Results of the papers' experiments\n",
-        f"Written by `python -m benchmarks.papers`, from runs on {'; '.join(machines)}. "
-        "[The papers](papers.md) explains the columns and what follows from them.\n",
-        *(line for name, rows in table.items() for line in _section(name, rows)),
-        "## Figures\n",
-    ]
-    times = {
-        EXPERIMENTS[name].title: {row.method: row.nanoseconds[timing.VARIANTS[0]] for row in rows if row.model}
-        for name, rows in table.items()
-    }
-    figures.box_plots({title: values for title, values in times.items() if values}).savefig(
-        folder / "figures" / "inference-times.png"
-    )
-    lines.append("![Inference times at 8-bit words](figures/inference-times.png)\n")
-    models = {
-        row.method: row.model for row in table["mnist-small"] if row.model and row.method.startswith("lukasiewicz")
-    }
-    if models:
-        figures.gate_shares({method: model.to_circuit() for method, model in models.items()}).savefig(
-            folder / "figures" / "gate-shares.png"
+    for name, experiment in EXPERIMENTS.items():
+        fresh, models = _finished(root / name)
+        if models:
+            times[experiment.title] = _time(fresh, models)
+        records[name] = records.get(name, {}) | fresh
+        best = max(
+            records[name], key=lambda one: (bool(records[name][one].sizes), records[name][one].accuracy), default=""
         )
-        lines.append("![Gate distributions on MNIST small](figures/gate-shares.png)\n")
-    for name, rows in table.items():
-        for row in rows:
-            if row.model:
-                # The wall-clock time of a run that shared the machine would mislead.
-                row.model.report["training"]["seconds"] = row.reports[0]["cpu_seconds"]
-                write_card(row.model, (Path() if publish else root) / "model_cards" / "paper" / name / row.method)
+        if best in models:
+            write_card(models[best], cards / "paper" / name)
+        shown = {method: model.to_circuit() for method, model in models.items() if method.startswith("lukasiewicz")}
+        if name == "mnist-small" and len(shown) >= (3 if publish else 1):
+            figures.gate_shares(shown).savefig(folder / "figures" / "gate-shares.png")
+    if sum(map(len, times.values())) == sum(bool(one.sizes) for own in records.values() for one in own.values()):
+        figures.box_plots(times).savefig(folder / "figures" / "inference-times.png")
     if publish:
-        write_index(Path("model_cards"))
-    (folder / "results.md").write_text("\n".join(lines))
+        write_records(records)
+        write_index(cards)
+    (folder / "results.md").write_text(results_page(records))
     return folder / "results.md"

@@ -1,6 +1,5 @@
 """Inference times of exported C, as the Łukasiewicz paper compares them."""
 
-import statistics
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -52,17 +51,16 @@ def time_circuits(circuits: dict[str, Circuit]) -> dict[str, dict[str, list[floa
     }
 
 
-def show(nanoseconds: list[float]) -> str:
-    median = statistics.median(nanoseconds)
-    return f"{median:,.{int(median < 100)}f}"
+def show(nanoseconds: float) -> str:
+    return f"{nanoseconds:,.{int(nanoseconds < 100)}f}"
 
 
-def significance(times: dict[str, list[float]]) -> dict[str, list[str]]:
+def significance(times: dict[str, list[float]]) -> dict[str, dict[str, int]]:
     """Two-sided Mann-Whitney tests of each pair, Bonferroni-corrected: * p < 0.05, ** p < 0.001, *** p < 0.0001."""
     pairs = len(times) * (len(times) - 1) // 2
 
-    def stars(first: list[float], second: list[float]) -> str:
-        p = pairs * stats.mannwhitneyu(first, second).pvalue
-        return r"\*" * sum(p < level for level in (0.05, 0.001, 0.0001))
+    def stars(first: list[float], second: list[float]) -> int:
+        p = max(pairs, 1) * float(stats.mannwhitneyu(first, second).pvalue)
+        return sum(p < level for level in (0.05, 0.001, 0.0001))
 
-    return {method: [stars(own, other) for other in times.values()] for method, own in times.items()}
+    return {method: {name: stars(own, other) for name, other in times.items()} for method, own in times.items()}

@@ -52,7 +52,7 @@ BYTES: dict[str, float] = {
     "sensor long code": 3.62,
     "sensor loop": 43.5,
     "sensor mean code": 7.47,
-    "sensor motion code": 13.63,
+    "sensor motion code": 19,
     "sensor program": 31.63,
     "sensor range code": 87.76,
     "sensor spread code": 12.74,
