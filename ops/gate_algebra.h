@@ -45,14 +45,20 @@ struct Kinked {
 
   template <class V>
   static LGN_INLINE V kink_slope(V x, V kink, float above, float below) {
+    if constexpr (Lanes<V>::count == 1) return x > kink ? above : x < kink ? -below : 0;
     return (x > kink ? splat<V>(above) : V{}) - (x < kink ? splat<V>(below) : V{});
   }
 
-  // relu(-x) = relu(x) - x, relu(s) = max(a + b, 1) - 1 and relu(d) = max(a, b) - b
+  // relu(-x) = relu(x) - x, relu(s) = max(a + b, 1) - 1 and relu(d) = max(a, b) - b. That trades work on every lane for
+  // sums of coefficients, for which a GPU's thread has no registers to spare.
   template <class V>
   static LGN_INLINE V value(const float* c, V a, V b) {
-    return ((c[0] - c[3]) + (c[3] + c[4]) * larger(a + b, splat<V>(1))) + (c[1] - c[4] - c[6]) * a +
-           (c[2] - c[4] - c[5]) * b + (c[5] + c[6]) * larger(a, b);
+    if constexpr (Lanes<V>::count > 1) {
+      return ((c[0] - c[3]) + (c[3] + c[4]) * larger(a + b, splat<V>(1))) + (c[1] - c[4] - c[6]) * a +
+             (c[2] - c[4] - c[5]) * b + (c[5] + c[6]) * larger(a, b);
+    }
+    return c[0] + c[1] * a + c[2] * b + kink_slope(a + b, splat<V>(1), c[3], c[4]) * (a + b - 1.0f) +
+           kink_slope(a, b, c[5], c[6]) * (a - b);
   }
 
   template <class V>

@@ -1,4 +1,4 @@
-"""The figures of each finished row. The published ones are kept in a file, since no one run or machine trains them all."""
+"""The figures of each finished row. The published ones are kept in a file, since no one machine trains them all."""
 
 import json
 import math

@@ -93,7 +93,7 @@ def results_page(records: Records) -> str:
 
 
 def write_report(root: Path, publish: bool) -> Path:
-    """To publish, the finished rows replace those of the kept records. A figure is drawn again only if all of it ran."""
+    """To publish, the finished rows replace those of the kept records. A figure is drawn only if all of it ran."""
     folder, records = (Path("docs"), read_records()) if publish else (root, {})
     cards, times = (Path() if publish else root) / "model_cards", {}
     (folder / "figures").mkdir(parents=True, exist_ok=True)
