@@ -17,6 +17,7 @@ from .measure import markdown
 
 def write_card(model: LogicNetwork, folder: Path, with_circuit: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    model.report["license"] = "mit"  # the project's
     saved = model.to_saved()
     for name, content in model_files(replace(saved, weights=None) if with_circuit else saved).items():
         if with_circuit or name in (CARD, FIGURE):
@@ -49,8 +50,12 @@ def main() -> None:
     parser.add_argument("model", help="a saved model's folder")
     parser.add_argument("name", help="its recipe")
     parser.add_argument("--with-circuit", action="store_true", help="keep an inference-only model beside the card")
+    parser.add_argument("--baseline", nargs=2, metavar=("NAME", "SCORE"), help="as measured on the same test rows")
     options, root = parser.parse_args(), Path("model_cards")
-    write_card(LogicNetwork.from_pretrained(options.model), root / options.name, options.with_circuit)
+    model = LogicNetwork.from_pretrained(options.model)
+    if options.baseline:
+        model.report["baselines"][options.baseline[0]] = float(options.baseline[1])
+    write_card(model, root / options.name, options.with_circuit)
     write_index(root)
 
 

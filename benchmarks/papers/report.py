@@ -106,6 +106,8 @@ def write_report(root: Path, publish: bool) -> Path:
             records[name], key=lambda one: (bool(records[name][one].sizes), records[name][one].accuracy), default=""
         )
         if best in models:
+            if mlp := records[name].get("mlp"):
+                models[best].report["baselines"]["A multilayer perceptron"] = mlp.accuracy / 100
             write_card(models[best], cards / "paper" / name)
         shown = {method: model.to_circuit() for method, model in models.items() if method.startswith("lukasiewicz")}
         if name == "mnist-small" and len(shown) >= (3 if publish else 1):

@@ -1,6 +1,7 @@
 """Turns the best weights of a run into a circuit."""
 
 import os
+import re
 import time
 import warnings
 from abc import ABC, abstractmethod
@@ -53,6 +54,7 @@ class Discretise(Callback):
         mode: Whether the "max" or the "min" is best, where the score's name does not say.
         network: For your own module, the attribute to trace. By default its `forward`, or without one, its only child
             with logic layers. The input is `example_input_array`, or else the first tensor of a batch.
+        license: The model's, for its card: one of the Hub's identifiers, such as "mit".
 
     Attributes:
         circuit: After the fit, in the first process, the discrete network.
@@ -68,7 +70,11 @@ class Discretise(Callback):
         verify: bool = True,
         mode: Mode | None = None,
         network: str | None = None,
+        license: str | None = None,
     ) -> None:
+        if license is not None and not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", license):
+            raise ValueError(f"a licence is one of the Hub's identifiers, such as mit or cc-by-4.0; got {license!r}")
+        self.license = license
         self.folder = None if folder is None else Path(folder).expanduser()
         self.monitor, self.verify, self.mode, self.network = monitor, verify, mode, network
         self.circuit: Circuit | None = None
@@ -135,7 +141,7 @@ class Discretise(Callback):
         steps = {"steps": trainer.global_step, "best_step": trainer.global_step if kept is None else kept}
         machine = describe_machine(trainer.strategy.root_device)
         self.report["training"] = {**steps, "seconds": round(self.state_dict()["seconds"], 1), "machine": machine}
-        self.report |= outcome.provenance(trainer, pl_module)
+        self.report |= outcome.provenance(trainer, pl_module) | ({"license": self.license} if self.license else {})
         if saved is None:
             return
         self.circuit, saved.report = saved.circuit, self.report
@@ -143,6 +149,9 @@ class Discretise(Callback):
         if self.model:
             saved.circuit.effects = outcome.measured_effects(saved.circuit, batches, data)
             outcome.calibrate(saved.circuit, batches, data)
+            if data and batches:
+                scored = data.splits["test" if "test" in batches else "validation"]
+                self.report["baselines"] = outcome.constant_baseline(self.model.task, data, scored)
         if self.folder:
             try:
                 if self.verify:

@@ -18,6 +18,7 @@ from ..circuit.confidence import FEWEST_CALIBRATING_ROWS, calibrated_tau
 from ..circuit.encodings import SensorEncoding
 from ..common.arrays import to_numpy
 from ..data import LogicDataModule
+from ..data.batches import Split
 from ..explain import effects
 from ..export import CompiledC, CompilerError
 from ..hub import SavedModel
@@ -84,6 +85,18 @@ def provenance(trainer: Trainer, module: LightningModule) -> dict[str, Any]:
         return {"recipe": recipe}
     about = {"name": data.name or data.hub_id, "hub_id": data.hub_id, "credit": data.credit}
     return {"data": {**about, "training_rows": len(data.splits["train"])}, "recipe": {**recipe, "data": data.recipe()}}
+
+
+def constant_baseline(task: Any, data: LogicDataModule, split: Split) -> dict[str, float]:
+    """The main score of a guess that ignores the input, by its name."""
+    trained, labels = data.training_labels(), split.labels[split.indices]
+    if task.kind == "classes":
+        name, guess = "The commonest class", trained.bincount().argmax()
+    elif task.kind == "labels":
+        name, guess = "Every label", torch.tensor(True)
+    else:
+        name, guess = "The mean", trained.mean(0)
+    return {name: task.score(guess.expand(labels.shape), (labels, labels))}
 
 
 def network_of(module: LightningModule, name: str | None) -> nn.Module:

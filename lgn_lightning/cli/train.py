@@ -97,6 +97,7 @@ class Command(LightningCLI):
             "--pretrained", type=str | None, help="A saved model's folder or Hub id, to train further or to score."
         )
         parser.add_argument("--push", type=str | None, help="A Hub repo id to publish the model to.")
+        parser.add_argument("--license", type=str | None, help="The model's licence, for its card, such as mit.")
         parser.add_argument("--public", action=ActionYesNo, nargs="?", default=False, help="Let that repo be public.")
         parser.add_argument(
             "--wandb", action=ActionYesNo, nargs="?", default=False, help="Log to Weights & Biases too."
@@ -175,7 +176,8 @@ class Command(LightningCLI):
         working = run_folder.working_folder(self.out, self.checkpoint_path)
         config, checkpoint = working / run_folder.CONFIG, working / run_folder.CHECKPOINT
         hint = "Resume with:\n  " + shlex.join(["lgn", "fit", "--config", str(config), "--ckpt_path", str(checkpoint)])
-        first: list[tuple[type, Any]] = [(Discretise, Discretise(self.out / run_folder.MODEL)), (LogGates, LogGates())]
+        discretise = Discretise(self.out / run_folder.MODEL, license=self.config["license"])
+        first: list[tuple[type, Any]] = [(Discretise, discretise), (LogGates, LogGates())]
         if settings["enable_progress_bar"] is not False:
             first.append((ProgressBar, StepProgress()))
         if settings["enable_checkpointing"] is not False:

@@ -28,6 +28,13 @@ def _listing(values: list[Any]) -> str:
     )
 
 
+def _predicted(circuit: Circuit) -> str:
+    target, column = circuit.head.target, getattr(circuit.encoding, "target", None)
+    if target.kind == "classes":
+        return f"one of {len(target):,} classes" + (f" of {plain(column)}" if isinstance(column, str) else "")
+    return _listing(list(circuit.classes)) if target.kind == "numbers" else f"any of {len(target):,} labels"
+
+
 def _metadata(circuit: Circuit, report: dict[str, Any]) -> str:
     from huggingface_hub import EvalResult, ModelCardData
 
@@ -49,6 +56,7 @@ def _metadata(circuit: Circuit, report: dict[str, Any]) -> str:
     ]
     return ModelCardData(
         library_name="lgn-lightning",
+        license=report.get("license"),
         pipeline_tag=task,
         tags=["logic-gate-network"],
         datasets=[data["hub_id"]] if data.get("hub_id") else None,
@@ -68,6 +76,7 @@ def render_card(circuit: Circuit, config: dict[str, Any], report: dict[str, Any]
     return template.render(
         metadata=_metadata(circuit, report),
         circuit=circuit,
+        predicts=_predicted(circuit),
         encoding=encoding,
         columns=[column.name for column in encoding.columns] if isinstance(encoding, TableEncoding) else [],
         layers=config.get("layers", [])[1:-1],

@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 from huggingface_hub import ModelCard
 from safetensors import safe_open
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from support import AWKWARD_NAMES, all_inputs, naive_votes, needs, people, random_table_circuit, shell
 
 from benchmarks.cards import write_card
@@ -302,6 +304,24 @@ def test_the_card_holds_the_scores_until_the_gates_change(table_run, tmp_path):
     assert "target: label" in card.text
     model.network[1].weight.data.neg_()
     assert not ModelCard.load(model.save_pretrained(tmp_path) / "README.md").data.eval_results
+
+
+@pytest.mark.parametrize(
+    ("target", "predicts", "guess"),
+    [("kind", "one of 2 classes of kind", "The commonest class"), ("price", "price", "The mean")],
+)
+def test_a_card_names_the_target_the_licence_and_a_baseline(target, predicts, guess, lgn, tmp_path):
+    size = np.random.default_rng(0).random(300)
+    frame = pd.DataFrame({"size": size, target: np.where(size > 0.7, "big", "small") if target == "kind" else size**2})
+    frame[:200].to_csv(tmp_path / "train.csv", index=False)
+    frame[200:].to_csv(tmp_path / "test.csv", index=False)
+    flags = ["--data.path", tmp_path / "train.csv", "--data.test_path", tmp_path / "test.csv", "--data.target", target]
+    lgn("fit", "--config", "table", *flags, "--license", "apache-2.0", "--out", tmp_path / "run")
+    dummy = (DummyClassifier() if target == "kind" else DummyRegressor()).fit(size[:200], frame[target][:200])
+    score, card = dummy.score(size[200:], frame[target][200:]), ModelCard.load(tmp_path / "run/model/README.md")
+    assert card.data.license == "apache-2.0"
+    assert f"It predicts {predicts} from a row" in card.text
+    assert f"| {guess} | {score:{'.2%' if target == 'kind' else '.4f'}} |" in card.text
 
 
 def test_names_stay_text_in_the_card(tmp_path):
