@@ -32,6 +32,7 @@ cuda-check: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.fit_steps $(DATA_FLAG)
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.inference $(DATA_FLAG)
 	$(if $(LGN_DATA),$(BIN)/python -m benchmarks.refitting $(DATA_FLAG))

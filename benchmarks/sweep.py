@@ -20,7 +20,7 @@ SHAPES = [
     (30, 10_007, 100, 10), (3, 100_070, 100, 10), (3, 1_000_000, 1, 10), (3, 1_000_000, 32, 100),
 ]  # fmt: skip
 BUILDS = [("avx512", 1), ("avx2", 2), ("avx2", 1)]
-HEADER = ["Batch", "Classes", "torchlogix, ms a step", "Ours", "Speed-up", "`votes`, µs a batch"]
+HEADER = ["Batch", "Classes", "torchlogix, ms a step", "Ours", "Speed-up", "`GraphedStep`", "Speed-up", "`votes`, µs a batch"]
 
 
 def compare(depth: int, width: int, batch: int, classes: int) -> tuple[str, ...]:
@@ -30,10 +30,12 @@ def compare(depth: int, width: int, batch: int, classes: int) -> tuple[str, ...]
     calls: dict[str, Any] = {
         "theirs": stepper(peer(depth, width, **sizes), batch, "cpu", **sizes),
         "ours": stepper(network, batch, "cpu", **sizes),
+        "whole": stepper(network, batch, "cpu", graph=True, **sizes),
         "votes": partial(Circuit.from_module(network).votes, torch.rand(batch, sizes["inputs"]) < 0.5),
     }
-    theirs, own, votes = seconds_per_call(calls, 1 if depth * width * batch > 10**7 else 5, burst=0.05).values()
-    times = f"{1e3 * theirs:,.1f}", f"{1e3 * own:,.2f}", f"{theirs / own:.1f}×", f"{1e6 * votes:,.0f}"
+    theirs, *own, votes = seconds_per_call(calls, 1 if depth * width * batch > 10**7 else 5, burst=0.05).values()
+    beside = (cell for one in own for cell in (f"{1e3 * one:,.2f}", f"{theirs / one:.1f}×"))
+    times = f"{1e3 * theirs:,.1f}", *beside, f"{1e6 * votes:,.0f}"
     return f"{depth} × {width:,}", f"{batch:,}", str(classes), *times
 
 
