@@ -20,7 +20,16 @@ SHAPES = [
     (30, 10_007, 100, 10), (3, 100_070, 100, 10), (3, 1_000_000, 1, 10), (3, 1_000_000, 32, 100),
 ]  # fmt: skip
 BUILDS = [("avx512", 1), ("avx2", 2), ("avx2", 1)]
-HEADER = ["Batch", "Classes", "torchlogix, ms a step", "Ours", "Speed-up", "`GraphedStep`", "Speed-up", "`votes`, µs a batch"]
+HEADER = [
+    "Batch",
+    "Classes",
+    "torchlogix, ms a step",
+    "Ours",
+    "Speed-up",
+    "`GraphedStep`",
+    "Speed-up",
+    "`votes`, µs a batch",
+]
 
 
 def compare(depth: int, width: int, batch: int, classes: int) -> tuple[str, ...]:

@@ -7,14 +7,16 @@ Further flags go to `lgn fit`, for example: --config paper/full-length
 import argparse
 from pathlib import Path
 
-from .experiments import EXPERIMENTS, METHODS, Run
+from .experiments import EXPERIMENTS, METHODS, runs_of
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.papers", description=__doc__, allow_abbrev=False)
     parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, help="default: all")
-    parser.add_argument("--seeds", type=int, help="default: 10 for tables, 3 for small image networks, else 1")
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument(
+        "--seeds", type=int, help="default: 100 for MONK, 10 for other tables, 3 for small image networks, else 1"
+    )
     parser.add_argument("--data", type=Path, help="a local data folder; by default the recipes download")
     parser.add_argument("--out", type=Path, default=Path("runs/papers"))
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
@@ -23,13 +25,7 @@ def main() -> None:
     )
     parser.add_argument("--publish", action="store_true", help="replace these rows in docs/ and model_cards/")
     options, extra = parser.parse_known_args()
-    runs = [
-        Run(name, method, seed)
-        for name in options.experiments
-        for seed in range(options.seeds or EXPERIMENTS[name].seeds)
-        for method in EXPERIMENTS[name].methods
-        if method in (options.methods or METHODS)
-    ]
+    runs = [run for name in options.experiments for run in runs_of(name, options.methods, options.seeds)]
     if options.only != "report":
         from .train import train_all
 

@@ -1,5 +1,6 @@
 """The experiments, and what the papers report for them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Experiment:
         files: The training and the test data inside a local data folder.
         published: Percent by method, in the order of METHODS. Where both papers have a figure, the higher.
         resplits: Whether each seed draws its own test rows, where there is no fixed split.
+        is_tiny: Whether one run of a softmax method also trains all the seeds side by side.
     """
 
     title: str
@@ -23,6 +25,7 @@ class Experiment:
     files: tuple[str, ...]
     published: tuple[float | None, ...]
     resplits: bool = False
+    is_tiny: bool = False
 
     @property
     def methods(self) -> list[str]:
@@ -31,18 +34,17 @@ class Experiment:
         return [method for method, figure in pairs if figure is not None or method == "stochastic"]
 
 
+def _monk(number: int, *published: float | None) -> Experiment:
+    files = f"monks/monks-{number}.train", f"monks/monks-{number}.test"
+    return Experiment(f"MONK-{number}", 100, files, published, is_tiny=True)
+
+
 _CIFAR = ("cifar10-5bit",)
 _IMAGES = ("mnist", *_CIFAR)
 EXPERIMENTS = {
-    "monk-1": Experiment(
-        "MONK-1", 10, ("monks/monks-1.train", "monks/monks-1.test"), (100, 100, 100, 100, 100, None, 100)
-    ),
-    "monk-2": Experiment(
-        "MONK-2", 10, ("monks/monks-2.train", "monks/monks-2.test"), (78.24, 89.32, 56.94, 61.57, 49.77, None, 100)
-    ),
-    "monk-3": Experiment(
-        "MONK-3", 10, ("monks/monks-3.train", "monks/monks-3.test"), (95.37, 91.74, 93.98, 78.24, 69.44, None, 93.5)
-    ),
+    "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100),
+    "monk-2": _monk(2, 78.24, 89.32, 56.94, 61.57, 49.77, None, 100),
+    "monk-3": _monk(3, 95.37, 91.74, 93.98, 78.24, 69.44, None, 93.5),
     "adult": Experiment(
         "Adult", 10, ("adult/adult.data", "adult/adult.test"), (84.87, 75.4, 82.62, 84.57, 84.59, 84.99, 84.9)
     ),
@@ -73,6 +75,8 @@ class Run:
     experiment: str
     method: str
     seed: int
+    seeds_beside: int = 0
+    """How many seeds it also trains side by side, whose scores stand for its own."""
 
     def folder(self, root: Path) -> Path:
         return root / self.experiment / self.method / f"seed-{self.seed}"
@@ -91,3 +95,11 @@ class Run:
         for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):
             words += [flag, str((data / file).resolve())] if data else []
         return words + ["--data.split_seed", str(self.seed)] * EXPERIMENTS[self.experiment].resplits
+
+
+def runs_of(name: str, methods: Collection[str], seeds: int | None) -> list[Run]:
+    experiment = EXPERIMENTS[name]
+    count, chosen = seeds or experiment.seeds, [method for method in experiment.methods if method in methods]
+    apart = [method for method in chosen if not experiment.is_tiny or method in ("stochastic", "mlp")]
+    together = [Run(name, method, 0, count) for method in chosen if method not in apart]
+    return together + [Run(name, method, seed) for seed in range(count) for method in apart]

@@ -35,7 +35,7 @@ class Record:
 
     @classmethod
     def of(cls, reports: Sequence[dict[str, Any]]) -> Self:
-        scores = [100 * report["test"]["accuracy"] for report in reports]
+        scores = [100 * one for report in reports for one in report.get("accuracies", [report["test"]["accuracy"]])]
         names = ("gates_trained", "paper_bytes", "gates_kept", "program_bytes") if "circuit" in reports[0] else ()
         return cls(
             round(statistics.mean(scores), 2),

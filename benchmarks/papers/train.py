@@ -18,6 +18,7 @@ from lgn_lightning.cli.train import Command
 from lgn_lightning.models.trainer import quiet_lightning
 
 from .experiments import RESULT, Run
+from .side_by_side import accuracies
 
 
 def _train(run: Run, root: Path, data: Path | None, threads: int, extra: Sequence[str]) -> None:
@@ -43,6 +44,10 @@ def _train(run: Run, root: Path, data: Path | None, threads: int, extra: Sequenc
     report["peak_bytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
+    if run.seeds_beside > 1:
+        steps = report["training"]["steps"]
+        command.datamodule.trainer = None
+        report["accuracies"] = accuracies(command.model, command.datamodule, steps, run.seeds_beside)
     (folder / f"{RESULT}.partial").write_text(json.dumps(report))
     (folder / f"{RESULT}.partial").replace(folder / RESULT)
     checkpoint.unlink(missing_ok=True)

@@ -14,5 +14,5 @@ data:
   test_fraction: 0.2527
   val_fraction: 0
 model: {depth: 5, width: 128, tau: 20}
-baseline: {depth: 2, width: 8, lr: 0.001}
+baseline: {depth: 2, width: 8, lr: 0.001, max_steps: 600}
 trainer: {max_steps: 1000}

@@ -4,4 +4,7 @@ data:
   path: https://archive.ics.uci.edu/ml/machine-learning-databases/monks-problems/monks-2.train
   test_path: https://archive.ics.uci.edu/ml/machine-learning-databases/monks-problems/monks-2.test
   name: MONK-2
-model: {width: 12}
+  # These gates can hardly fit this rule, and noise only hinders them.
+  batch_size: 128
+model: {width: 12, tau: 1, lr: 0.6, wiring: random, grad_factor: 2, weight_decay: 0.01}
+trainer: {max_steps: 8000}
