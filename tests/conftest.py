@@ -7,7 +7,7 @@ from hub_stand_in import Hub
 # Before any library reads them: no test may reach a real service, or touch the user's tokens and caches.
 _HUB = Hub()
 _HOME = tempfile.TemporaryDirectory(prefix="lgn-tests-")
-for _name in ("HF_TOKEN", "HF_HUB_OFFLINE", "WANDB_API_KEY", "WANDB_MODE", "LGN_DEBUG"):
+for _name in ("HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_ETAG_TIMEOUT", "WANDB_API_KEY", "WANDB_MODE", "LGN_DEBUG"):
     os.environ.pop(_name, None)
 os.environ.update(HF_HOME=_HOME.name, HF_ENDPOINT=_HUB.url, HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1")
 os.environ.update({f"WANDB_{_kind}_DIR": _HOME.name for _kind in ("CACHE", "CONFIG", "DATA")})

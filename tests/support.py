@@ -145,7 +145,7 @@ INTERRUPTED = ["--trainer.callbacks+=support.Interrupt"]
 class Interrupt(Callback):
     plan = None
 
-    def on_before_backward(self, trainer, module, loss):
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
         if Interrupt.plan and trainer.fit_loop.total_batch_idx + 1 == Interrupt.plan[0]:
             os.kill(os.getpid(), Interrupt.plan[1])
             Interrupt.plan = None

@@ -9,12 +9,12 @@ namespace {
 
 constexpr int kMostTensors = 16, kCount = 4, kAdamBlock = 256;
 
-struct Tensors {
+struct Launched {
   Trained items[kMostTensors];
   uint32_t first_blocks[kMostTensors];
 };
 
-__global__ void adam_kernel(const Adam adam, const Tensors tensors) {
+__global__ void adam_kernel(const Adam adam, const Launched tensors) {
   const int64_t thread = start_thread();
   int index = 0;
   LGN_UNROLL
@@ -35,7 +35,7 @@ __global__ void adam_kernel(const Adam adam, const Tensors tensors) {
 
 void adam_step(const Adam& adam, const std::vector<Trained>& all) {
   for (size_t first = 0; first < all.size(); first += kMostTensors) {
-    Tensors tensors = {};
+    Launched tensors = {};
     int64_t blocks = 0;
     for (int index = 0; index < kMostTensors; ++index) {
       if (first + index < all.size()) tensors.items[index] = all[first + index];

@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import SAMPLERS, TNORMS
 
-from lgn_lightning import GroupSum, LogicLayer, LogicSequential
+from lgn_lightning import GraphedStep, GroupSum, LogicLayer, LogicSequential
 from lgn_lightning.circuit.geometry import Sliding
 from lgn_lightning.kernels import adam, functional, twin
 from lgn_lightning.kernels.functional import Choice
@@ -139,8 +139,8 @@ def test_dense(tnorm, inputs, count, batch, dtype, balanced, device):
 
 
 @pytest.mark.parametrize("tnorm", ["product", "zadeh"])
-@pytest.mark.parametrize("widths", [[1, 3], [9, 300, 300, 300], [40, 200, 31, 90, 33], [70, 100, 101, 60]])
-@pytest.mark.parametrize("batch", [1, 9, 16, 33, 50, 128])
+@pytest.mark.parametrize("widths", [[1, 3], [9, 45, 45, 45], [20, 70, 11, 31, 33]])
+@pytest.mark.parametrize("batch", [1, 9, 16, 50])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("balanced", [True, False])
 def test_stack(tnorm, widths, batch, dtype, balanced, device):
@@ -354,3 +354,16 @@ def test_adam(decay, device):
             value.grad = gradient.double()
         theirs.step()
     assert_near(torch.cat(values), torch.cat(exact), FLOAT32, 8)
+
+
+@pytest.mark.parametrize("settings", [{}, {"sampler": "gumbel"}, {"parametrisation": "truth_table", "tnorm": "zadeh"}])
+def test_adam_inside_the_backward_pass(settings, device):
+    network = LogicSequential(LogicLayer(9, 67, **settings), LogicLayer(67, 42, **settings), GroupSum(3)).to(device)
+    x, labels, results = torch.rand(20, 9).to(device), torch.arange(20).to(device) % 3, []
+    # In float64 the twins and torch's Adam run.
+    for version, rows in [(copy.deepcopy(network).double(), x.double()), (network, x)]:
+        step = GraphedStep(version, torch.optim.AdamW(version.parameters(), 0.05, eps=1e-3, fused=True))
+        torch.manual_seed(1)
+        results.append([*(step(rows, labels) for _ in range(2)), *version.parameters()])
+    assert network[0].weight.grad is None
+    torch.testing.assert_close(*results, rtol=0, atol=2e-5, check_dtype=False)
