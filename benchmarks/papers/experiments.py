@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RESULT = "result.json"
-METHODS = ("product", "zadeh", "lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab", "stochastic", "mlp")
+METHODS = ("product", "zadeh", "lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab", "stochastic", "mlp", "ours")
+"""The last is the best that this library does with as many gates, by the recipe `ours/EXPERIMENT`."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Experiment:
         title: For tables.
         seeds: How many to run by default.
         files: The training and the test data inside a local data folder.
-        published: Percent by method, in the order of METHODS. Where both papers have a figure, the higher.
+        published: Percent by method, in the order of the papers' METHODS. Where both papers have a figure, the higher.
         resplits: Whether each seed draws its own test rows, where there is no fixed split.
         is_tiny: Whether one run of a softmax method also trains all the seeds side by side.
     """
@@ -28,10 +29,12 @@ class Experiment:
     is_tiny: bool = False
 
     @property
-    def methods(self) -> list[str]:
-        """Those that a paper reports, and the stochastic one."""
-        pairs = zip(METHODS, self.published, strict=True)
-        return [method for method, figure in pairs if figure is not None or method == "stochastic"]
+    def methods(self) -> dict[str, float | None]:
+        """Those that a paper reports, the stochastic one, and for tables ours. Ours has the best figure for gates."""
+        pairs = zip(METHODS, self.published, strict=False)
+        found = {method: figure for method, figure in pairs if figure is not None or method == "stochastic"}
+        best = max(figure or 0 for method, figure in found.items() if method != "mlp")
+        return found if self.files[0] in _IMAGES else found | {"ours": best}
 
 
 def _monk(number: int, *published: float | None) -> Experiment:
@@ -83,15 +86,10 @@ class Run:
 
     def arguments(self, data: Path | None) -> list[str]:
         """For `lgn fit`. Without a data folder, the recipe downloads its data."""
-        words = [
-            "--config",
-            f"paper/{self.experiment}",
-            "--config",
-            f"method/{self.method}",
-            *["--config", "paper/all-data"] * (EXPERIMENTS[self.experiment].files[0] in _IMAGES),
-            "--seed_everything",
-            str(self.seed),
-        ]
+        name = self.experiment
+        recipes = [f"ours/{name}"] if self.method == "ours" else [f"paper/{name}", f"method/{self.method}"]
+        recipes += ["paper/all-data"] * (EXPERIMENTS[name].files[0] in _IMAGES)
+        words = [*(word for recipe in recipes for word in ("--config", recipe)), "--seed_everything", str(self.seed)]
         for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):
             words += [flag, str((data / file).resolve())] if data else []
         return words + ["--data.split_seed", str(self.seed)] * EXPERIMENTS[self.experiment].resplits
@@ -100,6 +98,6 @@ class Run:
 def runs_of(name: str, methods: Collection[str], seeds: int | None) -> list[Run]:
     experiment = EXPERIMENTS[name]
     count, chosen = seeds or experiment.seeds, [method for method in experiment.methods if method in methods]
-    apart = [method for method in chosen if not experiment.is_tiny or method in ("stochastic", "mlp")]
+    apart = [method for method in chosen if not experiment.is_tiny or method in ("stochastic", "mlp", "ours")]
     together = [Run(name, method, 0, count) for method in chosen if method not in apart]
     return together + [Run(name, method, seed) for seed in range(count) for method in apart]

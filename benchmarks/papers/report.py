@@ -60,10 +60,9 @@ def _cells(method: str, published: float | None, record: Record | None, machines
 
 def _section(name: str, records: dict[str, Record], machines: list[str]) -> Iterator[str]:
     yield f"## {EXPERIMENTS[name].title}\n"
-    pairs = zip(METHODS, EXPERIMENTS[name].published, strict=True)
-    published = {method: figure for method, figure in pairs if figure is not None or method in records}
+    published = EXPERIMENTS[name].methods
     if not records:
-        listed = ", ".join(f"{method} {figure:.2f}" for method, figure in published.items())
+        listed = ", ".join(f"{method} {figure:.2f}" for method, figure in published.items() if figure)
         yield f"`paper/{name}` was not trained. The papers report: {listed}.\n"
         return
     if sizes := next((record.sizes for record in records.values() if record.sizes), None):
@@ -102,9 +101,8 @@ def write_report(root: Path, publish: bool) -> Path:
         if models:
             times[experiment.title] = _time(fresh, models)
         records[name] = records.get(name, {}) | fresh
-        best = max(
-            records[name], key=lambda one: (bool(records[name][one].sizes), records[name][one].accuracy), default=""
-        )
+        gates = {method: one.accuracy for method, one in records[name].items() if method not in ("mlp", "ours")}
+        best = max(gates, key=gates.__getitem__, default="")
         if best in models:
             if mlp := records[name].get("mlp"):
                 models[best].report["baselines"]["A multilayer perceptron"] = mlp.accuracy / 100

@@ -9,6 +9,7 @@ from .progress import StepProgress
 from .publish import LogArtifact, PushToHub
 from .refit import Refit
 from .resumable import Resumable
+from .search_gates import SearchGates
 
 __all__ = [
     "AnnealBeta",
@@ -21,5 +22,6 @@ __all__ = [
     "Refit",
     "Resumable",
     "Rewire",
+    "SearchGates",
     "StepProgress",
 ]

@@ -18,7 +18,7 @@ data:
   # The few training rows are all needed, so the last weights are taken.
   val_fraction: 0
   # The noise of small batches drives each mixture to one gate.
-  batch_size: 16
-model: {depth: 6, width: 24, tau: 2, lr: 0.3, wiring: unique}
+  batch_size: 32
+model: {depth: 6, width: 24, tau: 1, lr: 0.6, wiring: unique, weight_decay: 0.01}
 baseline: {depth: 1, width: 8, lr: 0.01}
 trainer: {max_steps: 10000}

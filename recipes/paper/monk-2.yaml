@@ -6,5 +6,5 @@ data:
   name: MONK-2
   # These gates can hardly fit this rule, and noise only hinders them.
   batch_size: 128
-model: {width: 12, tau: 1, lr: 0.6, wiring: random, grad_factor: 2, weight_decay: 0.01}
+model: {width: 12, wiring: random, grad_factor: 2}
 trainer: {max_steps: 8000}
