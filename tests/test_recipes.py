@@ -1,13 +1,14 @@
 """Every recipe parses, and the small ones train."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from PIL import Image
 from support import people
 
-from benchmarks.papers.experiments import EXPERIMENTS, METHODS, Run
+from benchmarks.papers.experiments import EXPERIMENTS, METHODS, Run, runs_of
 from lgn_lightning.cli.recipe_book import read_recipe, recipe_paths, summary
 from lgn_lightning.cli.train import Command
 from lgn_lightning.models.trainer import quiet_lightning
@@ -57,7 +58,8 @@ def test_a_baseline_may_have_a_length_of_its_own(experiment, steps):
 
 
 def test_every_experiment_and_method_has_its_recipe():
-    assert {f"paper/{name}" for name in EXPERIMENTS} | {f"method/{name}" for name in METHODS} <= recipe_paths().keys()
+    for run in (run for name in EXPERIMENTS for run in runs_of(name, METHODS, 1)):
+        assert {word for flag, word in pairwise(run.arguments(None)) if flag == "--config"} <= recipe_paths().keys()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -71,7 +73,10 @@ def test_a_method_trains_on_made_up_monks(method, lgn, tmp_path):
     lgn("fit", *Run("monk-1", method, 0).arguments(tmp_path), "--trainer.max_steps", 5, "--out", tmp_path)
     report = json.loads((tmp_path / ("" if method == "mlp" else "model") / "metrics.json").read_text())
     assert report["test"]["samples"] == 40
-    assert report["recipe"]["model"].items() >= read_recipe(f"method/{method}").get("model", {}).items()
+    if method == "ours":
+        assert "searchgates" in report
+    else:
+        assert report["recipe"]["model"].items() >= read_recipe(f"method/{method}").get("model", {}).items()
 
 
 @pytest.mark.parametrize(

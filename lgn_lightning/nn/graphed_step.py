@@ -92,7 +92,7 @@ class _Setup:
     def __init__(self, network: Any, optimizer: Any, loss: Callable[..., Tensor]) -> None:
         layers, owner = list(network.modules()), getattr(loss, "__self__", loss)
         parts = [*layers, owner] if isinstance(owner, nn.Module) else layers
-        self._given, self._groups = (network, optimizer, loss), optimizer.param_groups
+        self._given, self._groups, self._state = (network, optimizer, loss), optimizer.param_groups, optimizer.state
         self._trained = [value for group in optimizer.param_groups for value in group["params"]]
         self._dicts = [vars(part) for part in parts] + [getattr(part, name) for part in parts for name in _CONTENTS]
         self._dicts += optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
@@ -115,6 +115,7 @@ class _Setup:
         return (
             given == self._given
             and given[1].param_groups is self._groups
+            and given[1].state is self._state
             and len(now) == len(self._held)
             and all(map(operator.is_, now, self._held))
             and self._numbers() == self._facts

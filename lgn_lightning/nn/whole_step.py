@@ -37,7 +37,7 @@ class WholeStep:
             loss, grad, gradients = (end := self._loss(x, *truth)), None, {}
         if self._others:
             with torch.autocast(x.device.type, enabled=False):
-                if end.requires_grad:
+                if end.requires_grad or not self._stack:
                     found = torch.autograd.grad(end, self._others, grad, allow_unused=True)
                     gradients = dict(zip(self._others, found, strict=True)) | gradients
                 for group, rate in zip(self._optimizer.param_groups, rates, strict=True):

@@ -1,6 +1,7 @@
 """Replayed steps against ordinary ones: as CUDA graphs on a GPU, and through a stand-in on the CPU."""
 
 import copy
+from collections import defaultdict
 
 import graph_stand_in
 import pytest
@@ -75,6 +76,7 @@ CHANGES = {
     "another module": (2, lambda network, _: network.__setitem__(2, GroupSum(2, 5))),
     "weight decay": (2, lambda _, optimizer: optimizer.param_groups[0].update(weight_decay=0.5)),
     "forgotten moments": (2, lambda _, optimizer: optimizer.state.clear()),
+    "a new state": (2, lambda _, optimizer: setattr(optimizer, "state", defaultdict(dict))),
     "a hook on a module": (1, lambda network, _: network[0].register_forward_hook(lambda _, __, y: 1 - y)),
     "a hook on a weight": (1, lambda network, _: network[0].weight.register_hook(torch.neg)),
     "a foreign module": (1, lambda network, _: network.insert(1, nn.Tanh())),

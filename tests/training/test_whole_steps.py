@@ -78,6 +78,13 @@ def test_a_label_that_is_no_class_is_refused_and_changes_nothing():
     assert torch.equal(network[0].weight, before)
 
 
+def test_a_network_in_eval_is_not_passed_over_in_silence():
+    network = LogicSequential(*dense(51), GroupSum(3)).eval()
+    step = GraphedStep(network, torch.optim.Adam(network.parameters(), fused=True))
+    with pytest.raises(RuntimeError, match="does not require grad"):
+        step(torch.rand(2, 16), torch.tensor([0, 1]))
+
+
 @pytest.mark.parametrize("tnorm", ["product", "lukasiewicz"])
 def test_every_shortcut_trains_to_the_same_accuracy(tnorm):
     pixels, labels = map(torch.tensor, load_digits(return_X_y=True))
