@@ -1,4 +1,4 @@
-"""Convolutions and learned wiring beside torchlogix: a training step, its memory, and inference."""
+"""Convolutions, learned wiring and tables beside torchlogix: a training step, its memory, and inference."""
 
 import argparse
 import multiprocessing
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from lgn_lightning import GroupSum, LogicClassifier, LogicConv2d, LogicLayer, LogicSequential, OrPool2d
+from lgn_lightning import GroupSum, LogicClassifier, LogicConv2d, LogicLayer, LogicSequential, LutLayer, OrPool2d
 
 from . import inference
 from .measure import announce, markdown, seconds_per_call
@@ -22,6 +22,7 @@ CONVOLUTIONAL = {
     "MNIST S": ((1, 28, 28), [(16, 5, 0), (48, 3, 1), (144, 3, 1)], [1296, 40_960, 20_480, 10_240]),
     "CIFAR-10 S": ((9, 32, 32), [(32, 3, 1), (128, 3, 1), (512, 3, 1), (1024, 3, 1)], [4096, 40_960, 20_480, 10_240]),
 }
+TABLES = [([2000, 2000], 4), ([8000, 8000], 4), ([2000, 2000], 6)]  # widths, fan-in
 # widths, candidates
 LEARNED = [([8000], 8), ([8000], 32), ([8000, 8000], 16)]
 
@@ -58,6 +59,16 @@ def learned(widths: list[int], candidates: int, peer: bool, device: str) -> nn.M
     return nn.Sequential(*dense, layers.GroupSum(CLASSES, TAU, device=device))
 
 
+def tables(widths: list[int], fan_in: int, peer: bool, device: str) -> nn.Module:
+    pairs = list(pairwise([INPUTS, *widths]))
+    if not peer:
+        return nn.Sequential(*(LutLayer(*pair, fan_in, "random") for pair in pairs), GroupSum(CLASSES, TAU))
+    from torchlogix import layers
+
+    dense = [layers.LogicDense(*pair, device, lut_rank=fan_in, parametrization="light") for pair in pairs]
+    return nn.Sequential(*dense, layers.GroupSum(CLASSES, TAU, device=device))
+
+
 def _step(make: Callable[..., nn.Module], inputs: int, peer: bool, batch: int, device: str) -> Callable[[], None]:
     return stepper(make(peer, device), batch, device, bits=not peer, graph=device == "cuda" and not peer, inputs=inputs)
 
@@ -76,6 +87,8 @@ def steps(batch: int, device: str) -> None:
     }
     for widths, count in LEARNED:
         cases[f"Learned, {len(widths)} × {widths[0]:,}, {count} candidates"] = partial(learned, widths, count), INPUTS
+    for widths, fan_in in TABLES:
+        cases[f"Tables, {len(widths)} × {widths[0]:,}, {fan_in} inputs"] = partial(tables, widths, fan_in), INPUTS
     rows = []
     for name, (make, inputs) in cases.items():
         calls = {str(peer): _step(make, inputs, peer, batch, device) for peer in (True, False)}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .nn import LogicLayer as LogicLayer
     from .nn import LogicSequential as LogicSequential
     from .nn import LookupLayer as LookupLayer
+    from .nn import LutLayer as LutLayer
     from .nn import OrPool2d as OrPool2d
     from .nn import parameter_groups as parameter_groups
     from .nn import register_layer as register_layer
@@ -37,6 +38,7 @@ _HOMES = {
     "LogicRegressor": "models",
     "LookupLayer": "nn",
     "LogicSequential": "nn",
+    "LutLayer": "nn",
     "OrPool2d": "nn",
     "load_circuit": "hub",
     "parameter_groups": "nn",

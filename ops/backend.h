@@ -11,6 +11,7 @@
 
 #include "adam.h"
 #include "gate_algebra.h"
+#include "table_algebra.h"
 
 namespace lgn {
 
@@ -106,6 +107,22 @@ struct Blend {
   LGN_INLINE bool counts(float weight) const { return !(weight < least) && weight != 0; }
 };
 
+// Each input of each node is a slot. A gradient of x has a row for each of those.
+struct Lookup {
+  int device;
+  int64_t nodes, batch;
+  int fan_in;
+  Storage storage;
+  const void* x;
+  const float* entries;
+  const int32_t* wires;  // checked; null where x has a row for each slot too
+
+  LGN_INLINE int64_t slot_of(int64_t node, int input) const { return input * nodes + node; }
+  LGN_INLINE int64_t input_of(int64_t node, int input) const {
+    return wires ? wires[slot_of(node, input)] : slot_of(node, input);
+  }
+};
+
 // A window's movement along one axis.
 struct Slide {
   int32_t extent, size, stride, padding, positions;
@@ -191,6 +208,8 @@ bool dense_scores(const Tensor& like, const Dense&, const Groups&, float* scores
 void dense_backward(const Tensor& like, const Dense&, const Gradients&);
 void blend_forward(const Blend&, void* y);
 void blend_backward(const Blend&, const Gradients&);
+void lookup_forward(const Lookup&, void* y);
+void lookup_backward(const Lookup&, const Gradients&);
 // `winners` has a byte for each value of y, in the device's own order: the pool's cell that gave it. It is empty where
 // nothing is pooled.
 void conv_forward(const Tensor& like, const Conv&, bool discrete, void* y, uint8_t* winners);
@@ -224,6 +243,14 @@ void with_elements(const Blend& blend, Visit visit) {
   with_real_element(blend.output_storage, [&](auto output) {
     blend.storage == Storage::kPacked ? visit(Packed{}, output) : visit(output, output);
   });
+}
+
+template <int FanIn = kMostFanIn, class Visit>
+void with_fan_in(int fan_in, Visit visit) {
+  if constexpr (FanIn > 2) {
+    if (fan_in < FanIn) return with_fan_in<FanIn - 1>(fan_in, visit);
+  }
+  visit(std::integral_constant<int, FanIn>{});
 }
 
 constexpr int kMostDepth = 4;

@@ -93,6 +93,42 @@ std::tuple<Tensor, Tensor> blend_backward_op(Tensor grad, Tensor x, Tensor weigh
   return {grad_x, grad_weights};
 }
 
+Lookup describe_lookup(const Tensor& x, const Tensor& entries, const OptionalTensor& readers) {
+  const int device = device_of(x);
+  const float* values = data<float>(entries, "entries", ScalarType::Float, {kAny, kAny}, device);
+  int fan_in = 2;
+  while (fan_in < kMostFanIn && 1 << fan_in < entries.size(1)) ++fan_in;
+  const int64_t nodes = entries.size(0), slots = fan_in * nodes;
+  STD_TORCH_CHECK(
+      entries.size(1) == 1 << fan_in && (readers || x.size(0) == slots) && x.scalar_type() != ScalarType::Int,
+      "the tables do not fit their input");
+  return {device,
+          nodes,
+          x.size(1),
+          fan_in,
+          storage_of(x.scalar_type()),
+          activations(x, x.size(1)),
+          values,
+          readers ? readers_of(*readers, x.size(0), slots, device).indices : nullptr};
+}
+
+Tensor lookup_op(Tensor x, Tensor entries, OptionalTensor readers) {
+  const Lookup layer = describe_lookup(x, entries, readers);
+  Tensor y = allocate_rows(x, layer.nodes, layer.batch, x.scalar_type());
+  lookup_forward(layer, out<void>(y));
+  return y;
+}
+
+std::tuple<Tensor, Tensor> lookup_backward_op(Tensor grad, Tensor x, Tensor entries, OptionalTensor readers,
+                                              bool need_x, double x_factor) {
+  const Lookup layer = describe_lookup(x, entries, readers);
+  Tensor grad_x = allocate_rows(x, need_x ? layer.fan_in * layer.nodes : 0, layer.batch, x.scalar_type());
+  Tensor grad_entries = allocate(x, {layer.nodes, entries.size(1)}, ScalarType::Float);
+  lookup_backward(layer, {rows_of(grad, "grad", x.scalar_type(), layer.nodes, layer.batch, layer.device),
+                          need_x ? out<void>(grad_x) : nullptr, out<float>(grad_entries), float(x_factor)});
+  return {grad_x, grad_entries};
+}
+
 // `numbers` are the size, the stride and the padding, each for rows and then for columns.
 Slide slide_of(int64_t extent, const int64_t* numbers) {
   const int64_t size = numbers[0], stride = numbers[2], padding = numbers[4], most = 1 << 28;
@@ -256,6 +292,10 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def(
       "conv_backward(Tensor grad, Tensor x, Tensor coefficients, Tensor readers, Tensor winners, int[] window,"
       " int[] pool, bool need_x, float x_factor) -> (Tensor, Tensor)");
+  m.def("lookup(Tensor x, Tensor entries, Tensor? readers) -> Tensor");
+  m.def(
+      "lookup_backward(Tensor grad, Tensor x, Tensor entries, Tensor? readers, bool need_x, float x_factor) -> "
+      "(Tensor, Tensor)");
   m.def("group_sum(Tensor x, int batch, int groups, float scale) -> Tensor");
   m.def("group_sum_backward(Tensor grad, int size, float scale, bool bfloat16) -> Tensor");
   m.def("pack(Tensor bits) -> Tensor");
@@ -280,6 +320,8 @@ LGN_IMPLEMENT(LGN_LIBRARY, LGN_DISPATCH_KEY) {
   m.impl("adam", TORCH_BOX(&adam_op));
   m.impl("blend", TORCH_BOX(&blend_op));
   m.impl("blend_backward", TORCH_BOX(&blend_backward_op));
+  m.impl("lookup", TORCH_BOX(&lookup_op));
+  m.impl("lookup_backward", TORCH_BOX(&lookup_backward_op));
   m.impl("conv", TORCH_BOX(&conv_op));
   m.impl("conv_backward", TORCH_BOX(&conv_backward_op));
   m.impl("group_sum", TORCH_BOX(&group_sum_op));

@@ -13,6 +13,7 @@ from lgn_lightning.export import CompiledC
 
 DENSE = {"type": "LogicLayer", "out_features": 400}
 CONV = {"type": "LogicConv2d", "out_channels": 12, "depth": 2, "padding": 1}
+TABLES = {"type": "LutLayer", "out_features": 200}
 POOL = {"type": "OrPool2d"}
 MODELS = {
     "fixed": {"layers": [DENSE, DENSE]},
@@ -25,6 +26,8 @@ MODELS = {
         "sampler": "gumbel",
     },
     "conv, truth table": {"layers": [{**CONV, "out_channels": 80}, POOL], "parametrisation": "truth_table"},
+    "tables": {"layers": [{**TABLES, "fan_in": 4}, TABLES], "init": "gaussian"},
+    "learned tables among gates": {"layers": [{**TABLES, "fan_in": 3}, DENSE], "wiring": "learned", "candidates": 6},
     "pool first": {"layers": [{**POOL, "stride": 1}, DENSE]},
 }
 

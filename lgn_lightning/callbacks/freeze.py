@@ -3,8 +3,7 @@
 from lightning.pytorch import LightningModule, Trainer
 
 from ..common.checks import share_of_run
-from ..nn import gate_layers
-from ..nn.freezing import STEPS_PER_FREEZE, Freezer, frozen_share
+from ..nn.freezing import STEPS_PER_FREEZE, Freezer, frozen_share, mixing_layers
 from ..nn.rewiring import Rewirer
 from .paced import Paced
 
@@ -35,7 +34,7 @@ class Freeze(Paced):
     def begin(self, trainer: Trainer, pl_module: LightningModule, step: int, total: float) -> bool:
         self._freezer = Freezer(pl_module)
         self._freezer.thaw(keep=self._share(step, total))
-        return self.span > 0 and any(layer.sampler == "softmax" for layer in gate_layers(pl_module, learning=True))
+        return self.span > 0 and bool(mixing_layers(pl_module))
 
     def advance(self, step: int, total: float) -> None:
         self._freezer.freeze(self._share(step, total))

@@ -25,6 +25,7 @@ from ..hub import SavedModel
 from ..nn import gate_layers
 from ..nn.choices import thaw
 from ..nn.encoders import batch_rows
+from ..nn.freezing import mixing_layers
 from ..nn.lowering import lower, needs_example
 from ..nn.nested import leaves
 from .best import copy_of_weights
@@ -105,7 +106,7 @@ def network_of(module: LightningModule, name: str | None) -> nn.Module:
         return module.get_submodule(name)
     if type(module).forward is not LightningModule.forward:
         return module
-    holders = [child for child in module.children() if gate_layers(child, learning=True)]
+    holders = [child for child in module.children() if gate_layers(child, learning=True) or mixing_layers(child)]
     if len(holders) != 1:
         raise ValueError(f"give {type(module).__name__} a `forward`, or name its network: Discretise(network=...)")
     return holders[0]

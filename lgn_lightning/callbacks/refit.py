@@ -9,7 +9,7 @@ from lightning.pytorch import LightningModule, Trainer
 from ..common.checks import positive_number, whole_number
 from ..data import LogicDataModule
 from ..data.batches import TrainingBatches
-from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, architecture
+from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, LutLayer, architecture
 from ..nn.scaling import scaled_head
 from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
 from .discretise import Improver
@@ -49,7 +49,7 @@ class Refit(Improver):
 
     def _with_new_top(self, network: Any, data: LogicDataModule) -> LogicSequential:
         encoder, *layers, head = architecture.flatten(network)
-        dense = len(list(takewhile(lambda layer: isinstance(layer, LogicLayer), reversed(layers))))
+        dense = len(list(takewhile(lambda layer: isinstance(layer, LogicLayer | LutLayer), reversed(layers))))
         replaced = whole_number("Refit's layers", self.layers or (dense if dense < len(layers) else 1), 0, len(layers))
         top = {"type": LookupLayer.__name__, "out_features": head.classes, "fan_in": self.fan_in}
         if head.kind == "classes":

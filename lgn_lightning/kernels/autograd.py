@@ -84,6 +84,24 @@ class Blend(torch.autograd.Function):
         return grad_x if need_x else None, grad_weights, None, None, None
 
 
+class Lookup(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, entries: Tensor, wires: Tensor | None, factor: float) -> Tensor:
+        ctx.save_for_backward(x, entries, wires)
+        ctx.factor = factor
+        return ops.lookup(x, entries, wires)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        _refuse_second_derivative()
+        (x, entries, wires), need_x = ctx.saved_tensors, ctx.needs_input_grad[0]
+        grad_x, grad_entries = ops.lookup_backward(grad, x, entries, wires, ctx.factor, need_x)
+        if need_x and wires is not None:
+            # Reading a wire is a blend of one candidate.
+            grad_x, _ = ops.blend_backward(grad_x, x, entries.new_ones(wires.numel(), 1), wires, 0.0, True)
+        return grad_x if need_x else None, grad_entries, None, None
+
+
 class Conv(torch.autograd.Function):
     @staticmethod
     def forward(

@@ -89,6 +89,12 @@ def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float, dtype: t
 
 
 @_where_it_is_right
+def lookup(x: Tensor, entries: Tensor, wires: Tensor | None, grad_factor: float = 1.0) -> Tensor:
+    """One layer of relaxed lookup tables."""
+    return (autograd.Lookup.apply if _is_fused(x, entries) else twin.lookup)(x, entries, wires, grad_factor)
+
+
+@_where_it_is_right
 def conv(
     x: Tensor,
     coefficients: Tensor,

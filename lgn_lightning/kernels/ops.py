@@ -125,6 +125,31 @@ def blend_backward(grad: Tensor, x: Tensor, weights: Tensor, candidates: Tensor,
     return trimmed(grad_x, grad.shape[1]), grad_weights
 
 
+@op(
+    "(Tensor x, Tensor entries, Tensor? wires) -> Tensor",
+    lambda x, entries, wires: empty_rows(x, entries.shape[0], x.shape[1], x.dtype),
+)
+def lookup(x: Tensor, entries: Tensor, wires: Tensor | None) -> Tensor:
+    planned = None if wires is None else readers([wires], x.shape[0])
+    return trimmed(native(x).lookup.default(as_rows(x), entries.contiguous(), planned), x.shape[1])
+
+
+@op(
+    "(Tensor grad, Tensor x, Tensor entries, Tensor? wires, float grad_factor, bool need_x) -> (Tensor, Tensor)",
+    lambda grad, x, entries, wires, factor, need_x: (
+        empty_rows(x, (x.shape[0] if wires is None else wires.numel()) if need_x else 0, x.shape[1], x.dtype),
+        entries.new_empty(entries.shape),
+    ),
+)
+def lookup_backward(grad: Tensor, x: Tensor, entries: Tensor, wires: Tensor | None, factor: float, need_x: bool) -> Any:
+    """The first gradient has a row for each wire."""
+    planned = None if wires is None else readers([wires], x.shape[0], verify=False)
+    grad_x, grad_entries = native(x).lookup_backward.default(
+        as_rows(grad), as_rows(x), entries.contiguous(), planned, need_x, factor
+    )
+    return trimmed(grad_x, x.shape[1]), grad_entries
+
+
 def _fake_conv(x: Tensor, coefficients: Tensor, wires: Tensor, window: Numbers, pool: Numbers, *_: Any) -> Any:
     kernels, grid = coefficients.shape[0], Sliding(*pool).grid(*Sliding(*window).grid(*x.shape[1:3]))
     winners = x.new_empty(kernels if pool[0] * pool[1] > 1 else 0, *grid, x.shape[3], dtype=torch.uint8)

@@ -45,6 +45,9 @@ def results(device: torch.device, has_kernels: bool) -> dict[str, list[Tensor]]:
         "mixtures": with_gradients(lambda one: functional.choose(functional.Choice(one, table)), eighths(_WIRES, 16)),
         "sums": with_gradients(partial(functional.group_sum, groups=4, scale=0.5), eighths(_WIRES, _BATCH)),
         "learned wires": with_gradients(blend, eighths(_WIRES, _BATCH), eighths(9, 4)),
+        "lookup tables": with_gradients(
+            partial(functional.lookup, wires=indices(6, 9)), eighths(_WIRES, _BATCH), eighths(9, 64)
+        ),
         "convolutions": with_gradients(conv, eighths(2, 5, 5, _BATCH), table[indices(3, 3, below=16)]),
     }
     if has_kernels or device.type == "cpu":

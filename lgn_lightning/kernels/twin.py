@@ -90,6 +90,16 @@ def blend(x: Tensor, weights: Tensor, candidates: Tensor, least: float) -> Tenso
     return sum(parts, kept.new_zeros(())).to(x.dtype)
 
 
+def lookup(x: Tensor, entries: Tensor, wires: Tensor | None, grad_factor: float) -> Tensor:
+    """Entries are [nodes, 2 ** fan-in], and wires [fan-in, nodes]. Without those, x has a row for each in turn."""
+    inputs = scale_gradient(x.to(torch.promote_types(x.dtype, entries.dtype)), grad_factor)
+    values = entries[:, :, None]
+    for own in inputs.split(len(entries)) if wires is None else (inputs.index_select(0, row) for row in wires):
+        low, high = values.chunk(2, 1)
+        values = low + own[:, None] * (high - low)
+    return values[:, 0].to(x.dtype)
+
+
 def conv(
     x: Tensor, coefficients: Tensor, wires: Tensor, window: Sliding, pool: Sliding, grad_factor: float, discrete: bool
 ) -> Tensor:

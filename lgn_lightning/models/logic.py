@@ -12,7 +12,8 @@ from ..circuit import Circuit
 from ..common.arrays import to_numpy
 from ..kernels import release_memory
 from ..kernels.checksum import checksum
-from ..nn import GraphedStep, gate_layers
+from ..nn import GraphedStep
+from ..nn.freezing import mixing_layers
 from ..nn.lowering import Lowered, lower
 from .cuda_graph import has_plain_steps, is_plain_now
 from .supervised import Schedule, Supervised
@@ -113,7 +114,7 @@ class LogicModel(Supervised):
         ]
 
     def learning_rate_curve(self) -> Schedule:
-        freezes = self.hparams["freeze"] and any(layer.sampler == "softmax" for layer in gate_layers(self.network))
+        freezes = self.hparams["freeze"] and mixing_layers(self.network)
         return self.hparams["schedule"] or ("constant" if freezes else "cosine")
 
     def on_train_start(self) -> None:

@@ -15,7 +15,7 @@ from ..data import LogicDataModule
 from ..data.seen import SeenRows
 from ..hub import ModelFileError, SavedModel
 from ..hub.format import CIRCUIT, CONFIG, FORMAT_VERSION, SEEN_ROWS, WEIGHTS, check_names, reading, upgraded_checkpoint
-from ..nn import architecture, gate_layers
+from ..nn import GateLayer, LutLayer, architecture
 from ..nn.choices import thaw
 from .held_out import recover_seen_rows
 from .plan import Facts, NetworkPlan
@@ -209,7 +209,8 @@ class Pretrained(Refitting):
 
 def _check_sizes(outline: torch.nn.Module, saved: SavedModel) -> None:
     if saved.weights is None:
-        if sum(len(one.weight) for one in gate_layers(outline)) > sum(len(one.tables) for one in saved.circuit.stages):
+        nodes = sum(len(one.weight) for one in outline.modules() if isinstance(one, GateLayer | LutLayer))
+        if nodes > sum(len(one.tables) for one in saved.circuit.stages):
             raise ValueError(f"it has fewer gates than {CONFIG} implies")
         return
     expected = outline.state_dict(prefix="network.")

@@ -8,6 +8,7 @@ from .gate_layer import GateLayer, gate_layers, parameter_groups
 from .graphed_step import GraphedStep
 from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
+from .lut import LutLayer
 from .porting import from_torchlogix
 from .sequential import LogicSequential
 
@@ -22,6 +23,7 @@ __all__ = [
     "LogicLayer",
     "LogicSequential",
     "LookupLayer",
+    "LutLayer",
     "OrPool2d",
     "SensorEncoder",
     "TableEncoder",

@@ -14,11 +14,12 @@ from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, SensorEncoder, TableEncoder
 from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
+from .lut import LutLayer
 from .sequential import LogicSequential
 
 MOST_LAYERS = 1024
 _ENCODERS = (BitEncoder, ImageEncoder, TableEncoder, SensorEncoder)
-_OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, GroupSum, WeightedSum)
+_OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, LutLayer, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 

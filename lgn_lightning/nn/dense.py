@@ -7,15 +7,16 @@ from torch import Tensor
 
 from ..circuit import Stage
 from ..common.checks import one_of, whole_number
-from ..kernels import functional, twin
+from ..kernels import functional
 from ..kernels.relaxations import TNorm
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .gate_layer import GateLayer, Init, Parametrisation, Sampler
 from .learned_wires import LearnedWires
+from .wired import Wired
 from .wiring import FIXED_WIRINGS, Wiring
 
 
-class LogicLayer(GateLayer):
+class LogicLayer(Wired, GateLayer):
     """`out_features` two-input gates. Relaxed in `train()`; in `eval()`, discrete on `x > 0.5`.
 
     Takes bools, or floats from 0 to 1, of shape [..., in_features].
@@ -58,21 +59,6 @@ class LogicLayer(GateLayer):
         if wiring != "learned":
             self.register_buffer("wires", FIXED_WIRINGS[wiring](in_features, out_features))
 
-    @property
-    def wires(self) -> Tensor:
-        """[2, out_features]: the inputs a and b of each gate, or if they are learned, the choice so far.
-
-        It may be edited in place.
-        """
-        return self.__getattr__("wires") if self.learned_wires is None else self.learned_wires.editable()  # type: ignore[return-value]
-
-    def fixed_wires(self) -> Tensor | None:
-        """None while they are being learned."""
-        return self.wires if (learned := self.learned_wires) is None else learned.fixed
-
-    def _chosen_wires(self) -> Tensor:
-        return self.wires if self.learned_wires is None else self.learned_wires.chosen()
-
     def forward(self, x: Tensor) -> Tensor:
         check_input(self, x, self.in_features)
         dtype, learned = activation_type(x, self.weight.dtype, self.training), self.learned_wires
@@ -85,9 +71,8 @@ class LogicLayer(GateLayer):
             y = functional.layer(to_feature_major(x, dtype), self.choice(), wires, self.grad_factor)
         else:
             assert learned is not None
-            rows = to_feature_major(x, torch.bool if x.dtype == torch.bool else dtype)
-            rows = twin.scale_gradient(rows, self.grad_factor) if rows.requires_grad else rows
-            y = functional.layer(learned(rows, dtype, hard=self.sampler == "gumbel"), self.choice(), learned.pairs, 1.0)
+            rows = self._weighed_candidates(x, dtype, hard=self.sampler == "gumbel")
+            y = functional.layer(rows, self.choice(), learned.pairs, 1.0)
         return with_leading_shape(y.t(), x)
 
     def to_stages(self) -> list[Stage]:
@@ -95,7 +80,7 @@ class LogicLayer(GateLayer):
 
     def from_stages(self, stages: list[Stage]) -> None:
         self.choose_gates(torch.tensor(stages[0].tables))
-        (self.learned_wires.choose if self.learned_wires else self.wires.copy_)(torch.tensor(stages[0].wires))
+        self._choose_wires(torch.tensor(stages[0].wires))
 
     def settings(self) -> dict[str, Any]:
         sizes = {"in_features": self.in_features, "out_features": self.out_features}

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from .choices import Choices
-from .gate_layer import GateLayer, gate_layers
+from .gate_layer import GateLayer
+from .lut import LutLayer
 
 STEPS_PER_FREEZE = 20
 _TILE, _FEWEST_TILES = 16, 400
@@ -23,6 +24,16 @@ def frozen_share(step: int, start: float, end: float) -> float:
     return 1 if step >= end else max(step - start, 0) / (end - start) if step > start else 0
 
 
+def mixing_layers(module: nn.Module) -> list[Choices]:
+    """Those that learn as mixtures, and so have something to freeze."""
+    return [
+        part
+        for part in module.modules()
+        if (isinstance(part, LutLayer) or (isinstance(part, GateLayer) and part.sampler == "softmax"))
+        and part.weight.requires_grad
+    ]
+
+
 def _order(part: Choices) -> Tensor:
     """It spreads evenly over the classes' groups. A wide layer goes by tiles, which the CPU's kernels then skip."""
     count = len(part.rows)
@@ -31,15 +42,13 @@ def _order(part: Choices) -> Tensor:
 
 
 class Freezer:
-    """Freezes the gates of a module's softmax layers, or some other `Choices`.
+    """Freezes the gates of a module's softmax layers and the entries of its `LutLayer`s, or some other `Choices`.
 
     What is frozen is in the module's state dict, so checkpoints carry it.
     """
 
     def __init__(self, module: nn.Module | Sequence[Choices]) -> None:
-        parts = module
-        if isinstance(parts, nn.Module):
-            parts = [layer for layer in gate_layers(parts, learning=True) if layer.sampler == "softmax"]
+        parts = mixing_layers(module) if isinstance(module, nn.Module) else module
         self._orders = {part: _order(part) for part in parts}
         self._share = 0.0
 

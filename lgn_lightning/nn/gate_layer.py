@@ -19,7 +19,7 @@ Parametrisation = Literal["logits", "truth_table"]
 Init = Literal["gaussian", "residual_a", "residual_ab"]
 
 _RESIDUAL_GATES = {"residual_a": [gates.A], "residual_ab": [gates.A, gates.B]}
-_RESIDUAL_SHARE = 0.9
+RESIDUAL_SHARE = 0.9
 _BYTES_TO_BUILD_A_GATE = 128
 
 
@@ -134,7 +134,7 @@ def _initial_logits(count: int, init: Init) -> Tensor:
         return torch.randn(count, 16)
     favoured = _RESIDUAL_GATES[init]
     logits = torch.zeros(count, 16)
-    logits[:, favoured] = math.log(_RESIDUAL_SHARE / len(favoured) / ((1 - _RESIDUAL_SHARE) / (16 - len(favoured))))
+    logits[:, favoured] = math.log(RESIDUAL_SHARE / len(favoured) / ((1 - RESIDUAL_SHARE) / (16 - len(favoured))))
     return logits
 
 

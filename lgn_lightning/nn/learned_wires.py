@@ -22,25 +22,25 @@ class LearnedWires(Choices):
     """Each input of each gate weighs a few candidate wires by a softmax, and ends as the most probable one.
 
     Attributes:
-        logits: [2 * gates, candidates]: the inputs a of all gates, then their inputs b.
+        logits: [fan-in * gates, candidates]: the first inputs of all gates, then their second ones, and so on.
         candidates: The wire behind each logit.
-        fixed: Set by `fix`: the [2, gates] wires that training reads in place of the candidates.
+        fixed: Set by `fix`: the [fan-in, gates] wires that training reads in place of the candidates.
     """
 
     candidates: Tensor
     fixed: Tensor | None
     pairs: Tensor
 
-    def __init__(self, inputs: int, gates: int, candidates: int) -> None:
+    def __init__(self, inputs: int, gates: int, candidates: int, fan_in: int = 2) -> None:
         super().__init__()
-        self.inputs, count = inputs, min(candidates, inputs)
-        whole_number("the number of candidates in a layer", 2 * gates * count, most=2**30)
+        self.inputs, count, slots = inputs, min(candidates, inputs), fan_in * gates
+        whole_number("the number of candidates in a layer", slots * count, most=2**30)
         if torch.get_default_device().type == "cpu":
-            check_memory(f"{count:,} candidates for each of {gates:,} gates", 2 * gates * count * _BYTES_TO_BUILD_ONE)
-        self.logits = nn.Parameter(torch.randn(2 * gates, count))
-        self.register_buffer("candidates", dealt(inputs, 2 * gates, count))
+            check_memory(f"{count:,} candidates for each of {gates:,} gates", slots * count * _BYTES_TO_BUILD_ONE)
+        self.logits = nn.Parameter(torch.randn(slots, count))
+        self.register_buffer("candidates", dealt(inputs, slots, count))
         self.register_buffer("fixed", None, persistent=False)
-        self.register_buffer("pairs", torch.arange(2 * gates).view(2, gates), persistent=False)
+        self.register_buffer("pairs", torch.arange(slots).view(fan_in, gates), persistent=False)
 
     @property
     def rows(self) -> Tensor:
@@ -61,8 +61,8 @@ class LearnedWires(Choices):
         return functional.blend(rows, weights, self.candidates, 0.0 if hard else _LEAST_WEIGHT, dtype)
 
     def chosen(self) -> Tensor:
-        """[2, gates]: the most probable wires."""
-        return self.candidates.gather(1, self.choices()[:, None]).view(2, -1)
+        """[fan-in, gates]: the most probable wires."""
+        return self.candidates.gather(1, self.choices()[:, None]).view_as(self.pairs)
 
     @torch.no_grad()
     def choose(self, wires: Tensor) -> None:

@@ -1,5 +1,6 @@
 """Which inputs each gate reads, or may read."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -10,10 +11,10 @@ from ..circuit import Window
 Wiring = Literal["random", "unique", "learned"]
 
 
-def random_wires(inputs: int, gates: int) -> Tensor:
+def random_wires(inputs: int, gates: int, fan_in: int = 2) -> Tensor:
     """Random, but every input is read equally often, give or take one."""
-    reads = torch.randperm(inputs)[torch.randperm(2 * gates) % inputs]
-    return reads.view(2, gates)
+    reads = torch.randperm(inputs)[torch.randperm(fan_in * gates) % inputs]
+    return reads.view(fan_in, gates)
 
 
 def unique_wires(inputs: int, gates: int) -> Tensor:
@@ -51,4 +52,4 @@ def tree_wires(window: Window, kernels: int, leaves: int, groups: int, channels_
     return cells.gather(1, torch.rand(kernels, leaves).argsort(1))
 
 
-FIXED_WIRINGS = {"random": random_wires, "unique": unique_wires}
+FIXED_WIRINGS: dict[str, Callable[[int, int], Tensor]] = {"random": random_wires, "unique": unique_wires}

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import SAMPLERS, needs
 
-from lgn_lightning import GraphedStep, GroupSum, LogicConv2d, LogicLayer, LogicSequential, OrPool2d
+from lgn_lightning import GraphedStep, GroupSum, LogicConv2d, LogicLayer, LogicSequential, LutLayer, OrPool2d
 from lgn_lightning.kernels import ops, release_memory
 from lgn_lightning.kernels.relaxations import COEFFICIENTS
 
@@ -29,6 +29,8 @@ def samples(device):
         (ops.blend, (tensor(5, 20), 20, tensor(2, 6), wires, 0.1, False)),
         (ops.blend_backward, (tensor(2, 20), tensor(5, 20), tensor(2, 6), wires, 0.1, True)),
         (ops.conv, (tensor(2, 5, 5, 20), tensor(3, 3, 7), wires.view(3, 4), *slides, False)),
+        (ops.lookup, (tensor(5, 20), tensor(4, 8), wires.view(3, 4))),
+        (ops.lookup_backward, (tensor(4, 20), tensor(12, 20), tensor(4, 8), None, 1.0, True)),
         (ops.group_sum, (tensor(6, 20), 20, 3, 0.5)),
         (ops.group_sum_backward, (tensor(20, 3), 2, 0.5, True)),
         (ops.pack, (tensor(5, 40) > 0.5,)),
@@ -48,6 +50,7 @@ def test_compile_gives_the_eager_gradients_in_one_graph(slides, sampler, contain
     layers = [LogicLayer(9, 30, sampler=sampler), LogicLayer(30, 30, "zadeh", sampler)]
     if slides:
         layers[0] = LogicLayer(8, 30, sampler=sampler, wiring="learned", candidates=4)
+        layers.append(LutLayer(30, 30, 3, "random"))
         layers[:0] = [LogicConv2d((1, 3, 3), 2, 2, sampler=sampler), OrPool2d(2, 2, 1), torch.nn.Flatten()]
     network = container(*layers, GroupSum(3)).to(device)
     torch.compiler.reset()

@@ -203,6 +203,21 @@ def test_blend(inputs, slots, count, batch, dtype, least, device):
     assert torch.equal(got[1].double(), exact[1])
 
 
+@pytest.mark.parametrize("fan_in", range(2, 7))
+@pytest.mark.parametrize(("inputs", "nodes", "batch"), [(1, 1, 1), (9, 7, 5), (50, 13, 37), (11, 5, 131)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("has_wires", [True, False])
+def test_lookup(fan_in, inputs, nodes, batch, dtype, has_wires, device):
+    wires = torch.randint(inputs, (fan_in, nodes)).to(device) if has_wires else None
+    x = torch.rand(inputs if has_wires else fan_in * nodes, batch).to(device, dtype)
+    entries = torch.rand(nodes, 2**fan_in).to(device)
+    got = with_gradients(lambda *values: functional.lookup(*values, wires, 1.5), x, entries)
+    exact = with_gradients(lambda *values: twin.lookup(*values, wires, 1.5), x.double(), entries.double())
+    stored = (FLOAT32, 16) if dtype == torch.float32 else (BFLOAT16, 2)
+    for ours, theirs, precision in zip(got, exact, [stored, stored, (FLOAT32, 16)], strict=True):
+        assert_near(ours, theirs, *precision, terms=1)
+
+
 # (channels, height, width, batch), kernels, depth, window, pool
 CONVOLUTIONS = [
     ((1, 1, 1, 1), 1, 1, Sliding(), Sliding()),
