@@ -48,9 +48,10 @@ def _cells(method: str, published: float | None, record: Record | None, machines
     theirs = "" if published is None else f"{published:.2f}"
     if record is None:
         return [method, "not trained", theirs, *[""] * (len(_HEADER) - 2 + len(timing.VARIANTS))]
-    verdict = (
-        "" if published is None else "yes" if record.reaches(published) else f"no, −{published - record.accuracy:.2f}"
-    )
+    verdict = ""
+    if published is not None:
+        is_reached = record.accuracy >= published if method == "ours" else record.reaches(published)
+        verdict = "yes" if is_reached else f"no, −{published - record.accuracy:.2f}"
     sizes = [f"{record.sizes[name]:,}" if record.sizes else "" for name in ("gates_kept", "program_bytes")]
     times = [timing.show(record.nanoseconds[name]) if record.nanoseconds else "" for name in timing.VARIANTS]
     accuracy = f"{record.accuracy:.2f}" + f" ± {record.deviation:.2f}" * (record.seeds > 1)
