@@ -107,7 +107,7 @@ class _Setup:
             and adam.can_step(optimizer)
         )
         encodes = is_ours and isinstance(network, nn.Sequential) and isinstance(network[0], Encoder)
-        self.encode = network[0].forward if encodes else lambda x: x
+        self.encode = (network[0] if encodes else nn.Identity()).forward
         self.step = WholeStep(network[1:] if encodes else network, optimizer, loss) if is_ours else None
 
     def is_current(self, *given: Any) -> bool:
