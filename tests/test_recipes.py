@@ -23,7 +23,7 @@ def flattened(section):
     for key, value in section.items():
         if key == "augment" and value:
             yield from ((f"augment.{name}", one) for name, one in value.items())
-        else:
+        elif key != "callbacks":
             yield key, value
 
 
@@ -45,6 +45,10 @@ def test_a_recipe_parses(name, lgn):
     for section in ("data", "trainer"):
         for key, value in flattened(settings.get(section, {})):
             assert json.loads(json.dumps(command.config[f"{section}.{key}"], default=str)) == value
+    for index, stated in enumerate(settings.get("trainer", {}).get("callbacks", [])):
+        parsed = command.config["trainer.callbacks"][index].as_dict()
+        assert parsed["class_path"] == stated["class_path"]
+        assert parsed["init_args"].items() >= stated.get("init_args", {}).items()
     assert command.config["wandb"] == settings.get("wandb", False)
     assert type(model).__name__ == ("MLPBaseline" if settings.get("model_type") == "mlp" else "LogicNetwork")
     assert f"{name}  " in lgn("recipes")
