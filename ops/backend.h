@@ -150,7 +150,6 @@ struct Conv {
   LGN_INLINE bool pools() const { return pool_rows.size * pool_columns.size > 1; }
 };
 
-// A dense layer stores gradients like its activations, or as floats where those are packed.
 struct Gradients {
   const void* y;
   void* x;              // null where it is not needed
@@ -158,6 +157,7 @@ struct Gradients {
   float x_factor;
   uint32_t gates_per_row = 1;  // of y. Under a GroupSum, the gates of a group all get the same gradient
   bool by_visit = false;       // the order of y's rows, inside a stack
+  Storage storage = {};        // of a dense layer's: that of its activations, unless those are packed
 
   LGN_INLINE int64_t row_of(int32_t gate, int64_t visit) const {
     return by_visit ? visit : gates_per_row > 1 ? uint32_t(gate) / gates_per_row : gate;
@@ -237,12 +237,10 @@ void with_element(Storage storage, Visit visit) {
   storage == Storage::kPacked ? visit(Packed{}) : with_real_element(storage, visit);
 }
 
-// visit(input element, output element)
+// visit(input element, other element). They differ only if the input is packed.
 template <class Visit>
-void with_elements(const Blend& blend, Visit visit) {
-  with_real_element(blend.output_storage, [&](auto output) {
-    blend.storage == Storage::kPacked ? visit(Packed{}, output) : visit(output, output);
-  });
+void with_elements(Storage input, Storage other, Visit visit) {
+  with_real_element(other, [&](auto real) { input == Storage::kPacked ? visit(Packed{}, real) : visit(real, real); });
 }
 
 template <int FanIn = kMostFanIn, class Visit>
@@ -265,8 +263,5 @@ void with_tree(const Conv& layer, Visit visit) {
   else
     with_basis(layer.terms, [&](auto basis) { visit(basis, std::integral_constant<int, Depth>{}); });
 }
-
-template <class Element>
-using GradientOf = std::conditional_t<std::is_same_v<Element, Packed>, float, Element>;
 
 }  // namespace lgn

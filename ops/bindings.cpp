@@ -277,10 +277,11 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def("stack(Tensor x, int batch, Tensor[] choices, Tensor route, int groups, float scale) -> Tensor[]");
   m.def(
       "stack_backward(Tensor grad, Tensor x, Tensor[] saved, Tensor[] choices, Tensor route, int groups, float scale, "
-      "float[] factors, bool need_x) -> Tensor[]");
+      "float[] factors, bool need_x, bool bfloat16) -> Tensor[]");
   m.def(
       "stack_update(Tensor grad, Tensor x, Tensor[] saved, Tensor(a!)[] choices, Tensor route, int groups, float "
-      "scale, float[] factors, bool need_x, Tensor(b!)[] state, Tensor rate, float[] settings) -> Tensor[]");
+      "scale, float[] factors, bool need_x, bool bfloat16, Tensor(b!)[] state, Tensor rate, float[] settings) -> "
+      "Tensor[]");
   m.def("adam(Tensor(a!)[] values, Tensor[] grads, Tensor(b!)[] state, Tensor rate, float[] settings) -> ()");
   m.def("blend(Tensor x, int batch, Tensor weights, Tensor readers, float least, bool bfloat16) -> Tensor");
   m.def(
@@ -306,7 +307,7 @@ LGN_DEFINE(LGN_LIBRARY) {
 #else
   m.def(
       "stack_step(Tensor labels, Tensor x, Tensor(a!)[] choices, Tensor route, int groups, float scale, float[] "
-      "factors, bool need_x, Tensor(b!)[] state, Tensor rate, float[] settings) -> Tensor[]");
+      "factors, bool need_x, bool bfloat16, Tensor(b!)[] state, Tensor rate, float[] settings) -> Tensor[]");
 #endif
 }
 

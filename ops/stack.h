@@ -66,15 +66,18 @@ Tensors stack_op(Tensor x, int64_t batch, Tensors choices, Tensor route, int64_t
 
 // The gradient of x with its padding, then those of each layer's logits and, in parts, of any beta. `saved` is what
 // stack_op gave, but for the last. With a `state` for each layer, Adam updates the logits in place of their gradient.
+// The gradients between packed layers are `bfloat16`, or else floats.
 Tensors backward_through(const Tensor& grad, const Tensor& x, const Tensors& saved, const Tensors& choices,
                          const Tensor& route, int64_t groups, double scale, const std::vector<double>& factors,
-                         bool need_x, const Tensors& state = {}, const Adam& adam = {}) {
+                         bool need_x, bool bfloat16, const Tensors& state = {}, const Adam& adam = {}) {
   const int64_t batch = grad.size(groups ? 0 : 1);
   Stack stack(x, batch, choices, route, groups, scale);
   const size_t count = stack.layers.size();
   STD_TORCH_CHECK(saved.size() == 2 * count - 1 && factors.size() == count, "the lists do not fit the layers");
   const int device = device_of(x);
-  const ScalarType type = x.scalar_type() == ScalarType::Int ? ScalarType::Float : x.scalar_type();
+  const ScalarType type = x.scalar_type() != ScalarType::Int ? x.scalar_type()
+                          : bfloat16                         ? ScalarType::BFloat16
+                                                             : ScalarType::Float;
   Tensor rows = grad;
   if (groups) {
     rows = allocate_rows(x, groups, batch, type);
@@ -99,7 +102,7 @@ Tensors backward_through(const Tensor& grad, const Tensor& x, const Tensors& sav
     if (batch) {
       dense_backward(x, layer,
                      {rows.data_ptr(), i || need_x ? out<void>(grad_x) : nullptr, out<float>(grad_coefficients),
-                      float(factors[i]), uint32_t(is_last ? stack.head.size : 1), !is_last});
+                      float(factors[i]), uint32_t(is_last ? stack.head.size : 1), !is_last, storage_of(type)});
     } else {
       torch::stable::zero_(grad_coefficients);
     }
@@ -118,15 +121,15 @@ Tensors backward_through(const Tensor& grad, const Tensor& x, const Tensors& sav
 }
 
 Tensors stack_backward_op(Tensor grad, Tensor x, Tensors saved, Tensors choices, Tensor route, int64_t groups,
-                          double scale, std::vector<double> factors, bool need_x) {
-  return backward_through(grad, x, saved, choices, route, groups, scale, factors, need_x);
+                          double scale, std::vector<double> factors, bool need_x, bool bfloat16) {
+  return backward_through(grad, x, saved, choices, route, groups, scale, factors, need_x, bfloat16);
 }
 
 Tensors stack_update_op(Tensor grad, Tensor x, Tensors saved, Tensors choices, Tensor route, int64_t groups,
-                        double scale, std::vector<double> factors, bool need_x, Tensors state, Tensor rate,
-                        std::vector<double> settings) {
+                        double scale, std::vector<double> factors, bool need_x, bool bfloat16, Tensors state,
+                        Tensor rate, std::vector<double> settings) {
   STD_TORCH_CHECK(2 * state.size() == choices.size() && device_of(rate) == device_of(x), "Adam's state does not fit");
-  return backward_through(grad, x, saved, choices, route, groups, scale, factors, need_x, state,
+  return backward_through(grad, x, saved, choices, route, groups, scale, factors, need_x, bfloat16, state,
                           describe_adam(rate, settings));
 }
 
@@ -147,7 +150,7 @@ float cross_entropy(float* scores, const int64_t* labels, int64_t batch, int64_t
 // A whole step, which it counts too. It gives what stack_update_op does and then the loss, or if a label is no class,
 // does nothing.
 Tensors stack_step_op(Tensor labels, Tensor x, Tensors choices, Tensor route, int64_t groups, double scale,
-                      std::vector<double> factors, bool need_x, Tensors state, Tensor rate,
+                      std::vector<double> factors, bool need_x, bool bfloat16, Tensors state, Tensor rate,
                       std::vector<double> settings) {
   const int64_t batch = labels.numel(), *label = data<int64_t>(labels, "labels", ScalarType::Long, {batch}, -1);
   if (!batch || std::any_of(label, label + batch, [&](int64_t one) { return one < 0 || one >= groups; })) return {};
@@ -156,8 +159,8 @@ Tensors stack_step_op(Tensor labels, Tensor x, Tensors choices, Tensor route, in
   saved.pop_back();
   *out<float>(loss) = cross_entropy(out<float>(scores), label, batch, groups);
   for (size_t i = 2; i < state.size(); i += 3) ++*flat(state[i], 1, -1);
-  Tensors results =
-      stack_update_op(scores, x, saved, choices, route, groups, scale, factors, need_x, state, rate, settings);
+  Tensors results = stack_update_op(scores, x, saved, choices, route, groups, scale, factors, need_x, bfloat16, state,
+                                    rate, settings);
   results.push_back(loss);
   return results;
 }

@@ -11,7 +11,7 @@ from . import ops
 from .functional import Choice, has_kernels
 from .registry import native
 from .routes import route
-from .rows import as_rows, trimmed
+from .rows import as_rows, autocasts_to_bfloat16, trimmed
 
 _STATE = ("exp_avg", "exp_avg_sq", "step")
 
@@ -99,7 +99,7 @@ class StackStep:
         return rows, self._choices, route(self._wires, x.shape[0]), *self._head
 
     def _update(self, rate: Tensor, x: Tensor) -> tuple[Any, ...]:
-        return self._factors, x.requires_grad, self._state, rate, self._settings
+        return self._factors, x.requires_grad, autocasts_to_bfloat16(x), self._state, rate, self._settings
 
     def _stepped(self, x: Tensor, loss: Tensor, grad_x: Tensor, *beta_parts: Tensor) -> Stepped:
         return loss, trimmed(grad_x, x.shape[1]), dict(zip(self._betas, map(torch.sum, beta_parts), strict=True))

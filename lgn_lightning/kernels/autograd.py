@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import ops
+from .rows import autocasts_to_bfloat16
 
 
 def _refuse_second_derivative() -> None:
@@ -41,7 +42,7 @@ class Layers(torch.autograd.Function):
         rows, count = ops.pack(x) if x.dtype == torch.bool else x, len(factors)
         *saved, output = ops.stack(rows, x.shape[1], tensors[count:], tensors[:count], groups, scale)
         ctx.save_for_backward(rows, *tensors, *saved)
-        ctx.arguments = groups, scale, factors
+        ctx.arguments, ctx.bfloat16 = (groups, scale, factors), autocasts_to_bfloat16(x)
         return output
 
     @staticmethod
@@ -50,7 +51,7 @@ class Layers(torch.autograd.Function):
         (rows, *tensors), need_x, count = ctx.saved_tensors, ctx.needs_input_grad[0], len(ctx.arguments[-1])
         end = count * (1 + ops.CHOICE_FIELDS)
         wires, choices, saved = tensors[:count], tensors[count:end], tensors[end:]
-        results = iter(ops.stack_backward(grad, rows, saved, choices, wires, *ctx.arguments, need_x))
+        results = iter(ops.stack_backward(grad, rows, saved, choices, wires, *ctx.arguments, need_x, ctx.bfloat16))
         grad_x, seeds = next(results), choices[ops.CHOICE_FIELDS - 1 :: ops.CHOICE_FIELDS]
         gradients = [one for seed in seeds for one in _choice_gradient(results, seed)]
         return grad_x if need_x else None, *[None] * (3 + count), *gradients

@@ -20,10 +20,6 @@ CHOICE_FIELDS = 6
 _ABSENT = torch.empty(0, device="cpu")
 
 
-def _gradient_type(x: Tensor) -> torch.dtype:
-    return torch.float32 if x.dtype == torch.int32 else x.dtype
-
-
 @op(
     "(Tensor logits, Tensor table, Tensor? frozen, Tensor? beta, Tensor? beta_factor, Tensor? seed) -> Tensor",
     lambda logits, table, *_: logits.new_empty(logits.shape[0], table.shape[1]),
@@ -77,7 +73,9 @@ def stack(x: Tensor, batch: int, choices: Choices, wires: Tensors, groups: int, 
 def _fake_stack_backward(
     grad: Tensor, x: Tensor, saved: Tensors, choices: Choices, wires: Tensors, groups: int, *rest: Any
 ) -> list[Tensor]:
-    results = [empty_rows(x, x.shape[0] if rest[-1] else 0, grad.shape[0 if groups else 1], _gradient_type(x))]
+    *_, need_x, bfloat16 = rest
+    dtype = x.dtype if x.dtype != torch.int32 else torch.bfloat16 if bfloat16 else torch.float32
+    results = [empty_rows(x, x.shape[0] if need_x else 0, grad.shape[0 if groups else 1], dtype)]
     for start in range(0, len(choices), CHOICE_FIELDS):
         choice = choices[start : start + CHOICE_FIELDS]
         results += _fake_choose_backward(grad, *choice)[: 1 if choice[-1] is None else 2]
@@ -86,7 +84,7 @@ def _fake_stack_backward(
 
 @op(
     "(Tensor grad, Tensor x, Tensor[] saved, Tensor?[] choices, Tensor[] wires, int groups, float scale,"
-    " float[] factors, bool need_x) -> Tensor[]",
+    " float[] factors, bool need_x, bool bfloat16) -> Tensor[]",
     _fake_stack_backward,
 )
 def stack_backward(

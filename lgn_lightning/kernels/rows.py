@@ -29,3 +29,8 @@ def as_rows(x: Tensor) -> Tensor:
 def trimmed(fresh: Tensor, batch: int) -> Tensor:
     """A kernel's output without its padding. It is changed in place, because autograd restricts views."""
     return fresh if fresh.shape[1] <= batch else fresh.as_strided_((fresh.shape[0], batch), fresh.stride())
+
+
+def autocasts_to_bfloat16(x: Tensor) -> bool:
+    device = x.device.type
+    return device != "meta" and torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.bfloat16

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..kernels.rows import contiguous
+from ..kernels.rows import autocasts_to_bfloat16, contiguous
 
 
 def check_input(layer: nn.Module, x: Tensor, features: int | None = None) -> None:
@@ -29,9 +29,7 @@ def activation_type(x: Tensor, parameters: torch.dtype = torch.float32, may_roun
         return torch.bfloat16
     if not may_round:
         return torch.float32
-    device = x.device.type
-    autocast = device != "meta" and torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
-    return torch.bfloat16 if torch.bfloat16 in (parameters, autocast) else torch.float32
+    return torch.bfloat16 if parameters == torch.bfloat16 or autocasts_to_bfloat16(x) else torch.float32
 
 
 def to_feature_major(x: Tensor, dtype: torch.dtype) -> Tensor:

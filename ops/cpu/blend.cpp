@@ -119,14 +119,14 @@ void backward_to_inputs(const Blend& blend, const Gradients& gradients) {
 }  // namespace
 
 void blend_forward(const Blend& blend, void* y) {
-  with_elements(blend, [&](auto element, auto output) {
+  with_elements(blend.storage, blend.output_storage, [&](auto element, auto output) {
     with_lanes(blend.batch,
                [&](auto lanes) { forward<decltype(element), decltype(output), decltype(lanes)>(blend, y); });
   });
 }
 
 void blend_backward(const Blend& blend, const Gradients& gradients) {
-  with_elements(blend, [&](auto element, auto output) {
+  with_elements(blend.storage, blend.output_storage, [&](auto element, auto output) {
     with_lanes(blend.batch, [&](auto lanes) {
       backward_to_weights<decltype(element), decltype(output), decltype(lanes)>(blend, gradients);
       if (gradients.x) backward_to_inputs<decltype(output), decltype(lanes)>(blend, gradients);

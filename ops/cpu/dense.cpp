@@ -111,11 +111,11 @@ void forward_packed(const Dense& layer, void* output) {
 }
 
 // The first layer needs only this. It goes in the order of the gradient's rows, and so does its result.
-template <class Basis, class Element, class Cover>
+template <class Basis, class Element, class Gradient, class Cover>
 void backward_to_coefficients(const Dense& layer, const Gradients& gradients, float* result) {
   using V = VectorOf<Cover>;
   const Rows<Element> x(layer.x, layer.batch);
-  const Rows<GradientOf<Element>> grad_y(gradients.y, layer.batch);
+  const Rows<Gradient> grad_y(gradients.y, layer.batch);
   const GateVisit* const visits = gradients.order_in(layer.route);
   in_parallel(layer.gates, 16 + layer.batch, [=](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -134,17 +134,17 @@ void backward_to_coefficients(const Dense& layer, const Gradients& gradients, fl
 }
 
 // Each input gathers its gradient from the gates that use it.
-template <class Basis, class Element, class Cover>
+template <class Basis, class Element, class Gradient, class Cover>
 struct Gatherer {
   using V = VectorOf<Cover>;
 
   Dense layer;
   Gradients gradients;
-  OutputRows<GradientOf<Element>> grad_x;
+  OutputRows<Gradient> grad_x;
   float* by_visit;
   V* sum;  // the gradient of the input at hand, so far
   Rows<Element> x = {layer.x, layer.batch};
-  Rows<GradientOf<Element>> grad_y = {gradients.y, layer.batch};
+  Rows<Gradient> grad_y = {gradients.y, layer.batch};
 
   // Adds a use's share to the sum. With `row`, that ends the sum, and the share of the gate's other input begins the
   // next one.
@@ -220,20 +220,20 @@ struct Gatherer {
   }
 };
 
-template <class Basis, class Element, class Cover>
+template <class Basis, class Element, class Gradient, class Cover>
 void backward(const Tensor& like, const Dense& layer, const Gradients& gradients) {
   const bool ends_by_visit = gradients.x || gradients.by_visit;
   const Tensor buffer = allocate(like, {ends_by_visit ? layer.gates : 0, layer.terms}, ScalarType::Float);
   float* const result = ends_by_visit ? static_cast<float*>(buffer.data_ptr()) : gradients.coefficients;
   if (gradients.x) {
-    const OutputRows<GradientOf<Element>> grad_x(gradients.x, layer.inputs, layer.batch);
-    in_parallel(layer.inputs, (16 + layer.batch) * (1 + 2 * layer.gates / layer.inputs),
-                [&](int64_t begin, int64_t end) {
-                  std::vector<VectorOf<Cover>> sum(vectors_in<Cover>(layer.batch));
-                  Gatherer<Basis, Element, Cover>{layer, gradients, grad_x, result, sum.data()}.run(begin, end);
-                });
+    const OutputRows<Gradient> grad_x(gradients.x, layer.inputs, layer.batch);
+    in_parallel(
+        layer.inputs, (16 + layer.batch) * (1 + 2 * layer.gates / layer.inputs), [&](int64_t begin, int64_t end) {
+          std::vector<VectorOf<Cover>> sum(vectors_in<Cover>(layer.batch));
+          Gatherer<Basis, Element, Gradient, Cover>{layer, gradients, grad_x, result, sum.data()}.run(begin, end);
+        });
   } else {
-    backward_to_coefficients<Basis, Element, Cover>(layer, gradients, result);
+    backward_to_coefficients<Basis, Element, Gradient, Cover>(layer, gradients, result);
   }
   if (!ends_by_visit) return;
   // Written straight to their gates, these short rows would have threads fighting over cache lines.
@@ -280,9 +280,9 @@ bool dense_scores(const Tensor&, const Dense& layer, const Groups& shape, float*
 
 void dense_backward(const Tensor& like, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {
-    with_element(layer.storage, [&](auto element) {
-      with_cover<decltype(element)>(layer.batch, [&](auto cover) {
-        backward<decltype(basis), decltype(element), decltype(cover)>(like, layer, gradients);
+    with_elements(layer.storage, gradients.storage, [&](auto element, auto gradient) {
+      with_cover<decltype(gradient)>(layer.batch, [&](auto cover) {
+        backward<decltype(basis), decltype(element), decltype(gradient), decltype(cover)>(like, layer, gradients);
       });
     });
   });

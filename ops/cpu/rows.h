@@ -26,6 +26,11 @@ LGN_INLINE Floats load(const BFloat16* row, Half<Odd> half) {
   return (Floats)(Odd ? both & 0xffff0000u : both << 16);
 }
 
+template <class V, bool Odd>
+LGN_INLINE Floats load(const Packed* row, Half<Odd> half) {
+  return floats_of(load_bits<2 * kLanes>(row, half.at), 2 * kLaneNumbers + uint32_t(Odd));
+}
+
 template <bool Odd>
 LGN_INLINE void write(float* row, Half<Odd> half, Floats x) {
   for (int lane = 0; lane < kLanes; ++lane) row[half.at + 2 * lane + Odd] = x[lane];
@@ -36,9 +41,9 @@ template <class Element>
 LGN_INLINE void prefetch_at(const Element* row, int64_t at) {
   __builtin_prefetch(row + (std::is_same_v<Element, Packed> ? at >> 5 : at));
 }
-template <bool Odd>
-LGN_INLINE void prefetch_at(const BFloat16* row, Half<Odd> half) {
-  if (!Odd) __builtin_prefetch(row + half.at);
+template <class Element, bool Odd>
+LGN_INLINE void prefetch_at(const Element* row, Half<Odd> half) {
+  if (!Odd) prefetch_at(row, half.at);
 }
 
 // Rounds to the nearest, and a tie away from zero.

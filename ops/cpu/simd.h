@@ -79,11 +79,18 @@ LGN_INLINE Floats load_vector(const BFloat16* row, int64_t at) {
 #endif
 }
 
-// One bit per lane. The bits above those are unspecified.
+// The bits above those are unspecified.
+template <int Count = kLanes>
 LGN_INLINE uint32_t load_bits(const Packed* row, int64_t at) {
-  if (kLanes == 16 && at % 16 == 0) return load_bytes<uint16_t>(reinterpret_cast<const char*>(row) + (at >> 3));
+  if (kLanes == 16 && Count == 16 && at % 16 == 0)
+    return load_bytes<uint16_t>(reinterpret_cast<const char*>(row) + (at >> 3));
+  if (at % Count == 0) return row[at >> 5].bits >> (at & 31);
   const int shift = at & 31;
-  return row[at >> 5].bits >> shift | (shift + kLanes > 32 ? row[(at >> 5) + 1].bits << (32 - shift) : 0);
+  return row[at >> 5].bits >> shift | (shift + Count > 32 ? row[(at >> 5) + 1].bits << (32 - shift) : 0);
+}
+
+LGN_INLINE Floats floats_of(uint32_t bits, Unsigneds places) {
+  return Lanes<Floats>::to_float((Unsigneds{} + bits) >> places & 1);
 }
 
 LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
@@ -91,7 +98,7 @@ LGN_INLINE Floats load_vector(const Packed* row, int64_t at) {
 #if defined(__AVX512F__)
   return _mm512_maskz_mov_ps(__mmask16(bits), splat<Floats>(1));
 #else
-  return (bits & ((Unsigneds{} + 1) << kLaneNumbers)) != 0 ? splat<Floats>(1) : Floats{};
+  return floats_of(bits, kLaneNumbers);
 #endif
 }
 

@@ -64,7 +64,7 @@ __global__ void candidate_gradient_kernel(const Blend blend, const Gradients gra
 }  // namespace
 
 void blend_forward(const Blend& blend, void* y) {
-  with_elements(blend, [&](auto element, auto output) {
+  with_elements(blend.storage, blend.output_storage, [&](auto element, auto output) {
     using Element = decltype(element);
     using Output = decltype(output);
     with_count(blend.batch, blend.x, y, [&](auto count) {
@@ -75,7 +75,7 @@ void blend_forward(const Blend& blend, void* y) {
 }
 
 void blend_backward(const Blend& blend, const Gradients& gradients) {
-  with_elements(blend, [&](auto element, auto output) {
+  with_elements(blend.storage, blend.output_storage, [&](auto element, auto output) {
     using Element = decltype(element);
     using Output = decltype(output);
     with_count(blend.batch, blend.x, gradients.y, [&](auto count) {

@@ -47,7 +47,7 @@ __device__ __forceinline__ void add_up_moments(const Teams teams, float* moments
     row[mirrored(k, side)] = gradient[k] + (is_first ? 0 : row[mirrored(k, side)]);
 }
 
-template <class Basis, class Element, int Count>
+template <class Basis, class Element, class Gradient, int Count>
 __global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
   const int64_t number = teams.of(start_thread());
   if (number >= layer.gates) return;
@@ -56,8 +56,7 @@ __global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams
   float moments[Basis::kMoments] = {};
 #pragma unroll 1
   for (int64_t at = teams.member() * Count; at < layer.batch; at += teams.size() * Count) {
-    const Samples<Count> grad(row_of<GradientOf<Element>>(gradients.y, gradients.row_of(gate, number), layer.batch),
-                              at),
+    const Samples<Count> grad(row_of<Gradient>(gradients.y, gradients.row_of(gate, number), layer.batch), at),
         a(row_of<Element>(layer.x, wires.a, layer.batch), at), b(row_of<Element>(layer.x, wires.b, layer.batch), at);
     LGN_UNROLL
     for (int i = 0; i < Count; ++i) Basis::add_moments(moments, grad.values[i], a.values[i], b.values[i]);
@@ -66,9 +65,8 @@ __global__ void coefficient_gradient_kernel(const Dense layer, const Teams teams
 }
 
 // Each input gathers its gradient from the gates that use it, and sums the moments of those that it meets first.
-template <class Basis, class Element, int Count>
+template <class Basis, class Element, class Gradient, int Count>
 __global__ void backward_kernel(const Dense layer, const Teams teams, const Gradients gradients) {
-  using Gradient = GradientOf<Element>;
   const int64_t number = teams.of(start_thread());
   if (number >= layer.inputs) return;
   const InputVisit visit = layer.route.input_visits[number];
@@ -147,16 +145,17 @@ bool dense_scores(const Tensor&, const Dense&, const Groups&, float*) { return f
 
 void dense_backward(const Tensor&, const Dense& layer, const Gradients& gradients) {
   with_basis(layer.terms, [&](auto basis) {
-    with_element(layer.storage, [&](auto element) {
+    with_elements(layer.storage, gradients.storage, [&](auto element, auto gradient) {
       using Basis = decltype(basis);
+      using Gradient = decltype(gradient);
       using Element = decltype(element);
-      with_count<kWidest<GradientOf<Element>>>(layer.batch, layer.x, gradients.y, [&](auto count) {
+      with_count<kWidest<Gradient>>(layer.batch, layer.x, gradients.y, [&](auto count) {
         constexpr int kCount = decltype(count)::value;
         const Teams teams(layer.batch, kCount);
-        launch(
-            layer.device, teams.threads(gradients.x ? layer.inputs : layer.gates),
-            gradients.x ? backward_kernel<Basis, Element, kCount> : coefficient_gradient_kernel<Basis, Element, kCount>,
-            layer, teams, gradients);
+        launch(layer.device, teams.threads(gradients.x ? layer.inputs : layer.gates),
+               gradients.x ? backward_kernel<Basis, Element, Gradient, kCount>
+                           : coefficient_gradient_kernel<Basis, Element, Gradient, kCount>,
+               layer, teams, gradients);
       });
     });
   });

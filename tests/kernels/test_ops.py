@@ -24,7 +24,10 @@ def samples(device):
         (ops.discrete, (tensor(5, 20), tensor(6, 4), wires)),
         (ops.stack, (x, 32, *stack, 3, 0.5)),
         (ops.stack, (x[:, :20], 20, stack[0][:6], [wires], 0, 1.0)),
-        (ops.stack_backward, (tensor(32, 3), x, ops.stack(x, 32, *stack, 3, 0.5)[:-1], *stack, 3, 0.5, [1, 2], True)),
+        (
+            ops.stack_backward,
+            (tensor(32, 3), x, ops.stack(x, 32, *stack, 3, 0.5)[:-1], *stack, 3, 0.5, [1, 2], True, False),
+        ),
         (ops.choose, (tensor(6, 4), table, torch.arange(-1, 5, device=device).char(), None, None, None)),
         (ops.blend, (tensor(5, 20), 20, tensor(2, 6), wires, 0.1, False)),
         (ops.blend_backward, (tensor(2, 20), tensor(5, 20), tensor(2, 6), wires, 0.1, True)),

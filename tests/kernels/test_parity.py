@@ -273,20 +273,24 @@ def test_group_sum(groups, size, batch, dtype, device):
 
 @pytest.mark.parametrize("tnorm", TNORMS)
 @pytest.mark.parametrize("batch", [1, 15, 31, 32, 33, 100, 128, 257])
-def test_packed_stack(tnorm, batch, device):
+@pytest.mark.parametrize("narrow", [False, True])
+def test_packed_stack(narrow, tnorm, batch, device):
     layers = [LogicLayer(a, b, tnorm, "gumbel", grad_factor=2) for a, b in [(21, 50), (50, 50), (50, 36)]]
     packed = LogicSequential(*layers, GroupSum(4, 2)).to(device)
     plain = torch.nn.Sequential(*copy.deepcopy(packed)).double()
     bits, results = (torch.rand(batch, 21) < 0.5).to(device), []
     for network in (packed, plain):
         torch.manual_seed(1)
-        scores = network(bits)
+        with torch.autocast(device.type, torch.bfloat16, enabled=narrow):
+            scores = network(bits)
         results.append([scores, *torch.autograd.grad(scores.logsumexp(1).sum(), list(network.parameters()))])
     assert "Layers" in type(results[0][0].grad_fn).__name__
     assert torch.equal(results[0][0].double(), results[1][0])
     for ours, theirs in zip(*results, strict=True):
         # The gradient of β is a sum that mostly cancels, so its error goes with the batch and not with its size.
-        assert_near(ours, theirs, FLOAT32, 64 if ours.ndim else 8 * batch / theirs.abs().clamp(min=1e-3))
+        roundings = 64 if ours.ndim else 8 * batch / theirs.abs().clamp(min=1e-3)
+        assert_near(ours, theirs, BFLOAT16 / 16 if narrow else FLOAT32, roundings)
+    assert narrow == ((results[0][1] - results[1][1]).abs().max() > 64 * FLOAT32 * results[1][1].abs().max())
 
 
 @pytest.mark.parametrize("widths", [[21, 36], [21, 50, 50, 36]])

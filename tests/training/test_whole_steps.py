@@ -85,11 +85,11 @@ def test_a_network_in_eval_is_not_passed_over_in_silence():
         step(torch.rand(2, 16), torch.tensor([0, 1]))
 
 
-@pytest.mark.parametrize("tnorm", ["product", "lukasiewicz"])
-def test_every_shortcut_trains_to_the_same_accuracy(tnorm):
+@pytest.mark.parametrize("tnorm, sampler", [("product", "softmax"), ("lukasiewicz", "softmax"), ("product", "gumbel")])
+def test_every_shortcut_trains_to_the_same_accuracy(tnorm, sampler):
     pixels, labels = map(torch.tensor, load_digits(return_X_y=True))
     bits, scores = torch.cat([pixels > cut for cut in (3, 7, 11)], 1), []
-    start = [LogicLayer(192, 6400, tnorm, init="residual_ab"), LogicLayer(6400, 6400, tnorm, init="residual_ab")]
+    start = [LogicLayer(inputs, 6400, tnorm, sampler, "residual_ab") for inputs in (192, 6400)]
     for container, kind, rounds in [
         (nn.Sequential, ordinary, False),
         (LogicSequential, GraphedStep, False),
