@@ -19,6 +19,7 @@ class Experiment:
         published: Percent by method, in the order of the papers' METHODS. Where both papers have a figure, the higher.
         resplits: Whether each seed draws its own test rows, where there is no fixed split.
         is_tiny: Whether one run of a softmax method also trains all the seeds side by side.
+        full_length: The methods that fall short in a short run, and so take the papers' own protocol.
     """
 
     title: str
@@ -27,6 +28,7 @@ class Experiment:
     published: tuple[float | None, ...]
     resplits: bool = False
     is_tiny: bool = False
+    full_length: tuple[str, ...] = ()
 
     @property
     def methods(self) -> dict[str, float | None]:
@@ -44,6 +46,7 @@ def _monk(number: int, *published: float | None) -> Experiment:
 
 _CIFAR = ("cifar10-5bit",)
 _IMAGES = ("mnist", *_CIFAR)
+_MAIN = ("product", "stochastic")
 EXPERIMENTS = {
     "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100),
     "monk-2": _monk(2, 78.24, 89.32, 56.94, 61.57, 49.77, None, 100),
@@ -60,13 +63,10 @@ EXPERIMENTS = {
     ),
     "mnist-small": Experiment("MNIST small", 3, ("mnist",), (96.34, 94.52, 93.93, 95.55, 96.31, None, 97.92)),
     "cifar10-small": Experiment("CIFAR-10 small", 3, _CIFAR, (45.75, 45.45, 36.92, 41.14, 42.44, 47.11, 50.79)),
-    "mnist": Experiment(
-        "MNIST",
-        1,
-        ("mnist",),
-        (98.47, 93.33, 95.05, 97.36, 97.4, 98.61, 98.4),
+    "mnist": Experiment("MNIST", 1, ("mnist",), (98.47, 93.33, 95.05, 97.36, 97.4, 98.61, 98.4), full_length=_MAIN),
+    "cifar10-medium": Experiment(
+        "CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None), full_length=_MAIN
     ),
-    "cifar10-medium": Experiment("CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None)),
     "cifar10-large": Experiment("CIFAR-10 large", 1, _CIFAR, (60.49, 57.28, 53.48, 57.78, 58.09, 61.21, 57.08)),
     "cifar10-large-x2": Experiment("CIFAR-10 large×2", 1, _CIFAR, (61.6, None, None, None, None, 62.11, None)),
     "cifar10-large-x4": Experiment("CIFAR-10 large×4", 1, _CIFAR, (61.51, None, None, None, None, 61.85, None)),
@@ -88,6 +88,9 @@ class Run:
         """For `lgn fit`. Without a data folder, the recipe downloads its data."""
         name = self.experiment
         recipes = [f"ours/{name}"] if self.method == "ours" else [f"paper/{name}", f"method/{self.method}"]
+        if self.method in EXPERIMENTS[name].full_length:
+            # Before the method, since the stochastic paper has a rate of its own.
+            recipes[1:1] = ["paper/full-length", *["paper/grey"] * (name == "mnist")]
         recipes += ["paper/all-data"] * (EXPERIMENTS[name].files[0] in _IMAGES)
         words = [*(word for recipe in recipes for word in ("--config", recipe)), "--seed_everything", str(self.seed)]
         for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):

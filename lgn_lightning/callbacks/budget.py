@@ -11,7 +11,7 @@ from lightning.pytorch import LightningModule, Trainer
 from ..circuit import Circuit, Deployment
 from ..common.checks import whole_number
 from ..data import LogicDataModule
-from ..data.batches import Batch, Split, TrainingBatches, Transform
+from ..data.batches import Batch, Split
 from ..export.c_input import input_type_for
 from ..nn import LookupLayer, architecture
 from ..refit.budget import BudgetSearch
@@ -26,14 +26,14 @@ _USES_OF_A_BATCH = 4
 class _Drawer:
     """Serves each batch several times, since augmenting it takes longer than a small model's sweep."""
 
-    def __init__(self, rows: Split, transform: Transform | None, seed: int) -> None:
-        self._rows, self._transform, self._seed = rows, transform, seed
+    def __init__(self, rows: Split, data: LogicDataModule) -> None:
+        self._rows, self._data = rows, data
         self._streams: dict[int, Iterator[Batch]] = {}
 
     def __call__(self, most: int) -> Batch:
-        size = sweep_size(self._rows, self._transform, most)
+        size = sweep_size(self._rows, self._data, most)
         if size not in self._streams:
-            batches = TrainingBatches(self._rows, size, self._seed, self._transform, most_per_chunk=1)
+            batches = self._data.own_sweep_batches(self._rows, size)
             self._streams[size] = (one for _ in count() for batch in batches for one in [batch] * _USES_OF_A_BATCH)
         return next(self._streams[size])
 
@@ -76,7 +76,7 @@ class Budget(Improver):
         (rows, judges), seed = rows_and_judges(data), torch.initial_seed() % 2**31
         held_out, *truth = (judges or rows).spread(MOST_JUDGING_ROWS)
         judged, objective = (model.encoder.prepare(held_out), *truth), objective_of(model, data)
-        draw, task = _Drawer(rows, data.transform, seed), (model.encoder, objective)
+        draw, task = _Drawer(rows, data), (model.encoder, objective)
         search = BudgetSearch(self.limits, self._type_for(model), draw, judged, objective, model.task.score, seed)
         if not (smallest := search.sweep(smallest_family(*task), None, 1)[1]).fits:
             least = " ".join(
@@ -93,7 +93,7 @@ class Budget(Improver):
             return trained, {}
         search, task = self._start(trained, data)
         chips = bool(self.limits.keys() - {"luts"}), "luts" in self.limits
-        search.run(families_for(*chips, *task), rows_are_fresh=data.transform is not None)
+        search.run(families_for(*chips, *task), rows_are_fresh=data.makes_new_rows)
         as_trained = search.consider(own)
         if "validation" in data.splits:
             best = search.best
@@ -102,7 +102,7 @@ class Budget(Improver):
             # It has trained on the borrowed rows, so they say nothing of it. Any other model gets them now.
             search.candidates.pop()
             own.deployment, best = replace(own.deployment, tau=None), as_trained if as_trained.fits else search.best
-            circuit = search.swept_on(_Drawer(data.splits["train"], data.transform, torch.initial_seed()), best)
+            circuit = search.swept_on(_Drawer(data.splits["train"], data), best)
         name = trained.task.main_score
         frontier = [{**one.costs.figures(), name: one.score, "is_kept": one is best} for one in search.frontier()]
         report = {

@@ -3,12 +3,10 @@
 from itertools import takewhile
 from typing import Any
 
-import torch
 from lightning.pytorch import LightningModule, Trainer
 
 from ..common.checks import positive_number, whole_number
 from ..data import LogicDataModule
-from ..data.batches import TrainingBatches
 from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, LutLayer, architecture
 from ..nn.scaling import scaled_head
 from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
@@ -64,7 +62,7 @@ class Refit(Improver):
         refitted.adopt(self._with_new_top(refitted.network, data), trained.classes)
         refitted.to(trained.device).task.weights = trained.task.weights
         sweeps = Sweeps(refitted, data, self.nodes, searches=self.searches)
-        batches = TrainingBatches(sweeps.rows, sweeps.size, torch.initial_seed(), data.transform, most_per_chunk=1)
+        batches = data.own_sweep_batches(sweeps.rows, sweeps.size)
         for number in range(self.sweeps):
             if not sweeps.is_over:
                 sweeps.step(next(iter(batches)), batches.seed, number)

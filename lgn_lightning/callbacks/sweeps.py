@@ -12,7 +12,7 @@ from ..circuit.confidence import with_best_thresholds
 from ..circuit.stage import MOST_FAN_IN
 from ..common.checks import whole_number
 from ..data import LogicDataModule, splitting
-from ..data.batches import Batch, Split, Transform
+from ..data.batches import Batch, Split
 from ..refit.job import Nodes
 from ..refit.objective import Objective, sample_weights
 from ..refit.search import Search
@@ -38,8 +38,8 @@ def rows_and_judges(data: LogicDataModule) -> tuple[Split, Split | None]:
     return (rows.subset(parts["train"]), rows.subset(parts["validation"])) if len(parts["validation"]) else (rows, None)
 
 
-def sweep_size(rows: Split, transform: Transform | None, most: int) -> int:
-    return min(len(rows) * (_AUGMENTED_COPIES if transform else 1), most)
+def sweep_size(rows: Split, data: LogicDataModule, most: int) -> int:
+    return min(len(rows) * (_AUGMENTED_COPIES if data.makes_new_rows else 1), most)
 
 
 def objective_of(model: Any, data: LogicDataModule) -> Objective:
@@ -81,11 +81,11 @@ class Sweeps:
         self._plan(inherited=len(self._nodes))
 
     def _plan(self, inherited: int) -> None:
-        rows_are_fresh = self._data.transform is not None or 2 * self.size <= len(self.rows)
+        rows_are_fresh = self._data.makes_new_rows or 2 * self.size <= len(self.rows)
         self._inherited, self._growth = inherited, self._search.growth(self._most, rows_are_fresh, inherited)
 
     def _size(self, rows: Split) -> int:
-        return sweep_size(rows, self._data.transform, self._search.most_rows)
+        return sweep_size(rows, self._data, self._search.most_rows)
 
     @cached_property
     def _judged(self) -> tuple[Any, Batch]:

@@ -6,6 +6,7 @@ from .images import ImageDataModule
 from .module import LogicDataModule
 from .sensor import SensorDataModule
 from .tables import TableDataModule
+from .teacher import Teacher
 
 __all__ = [
     "ArrayDataModule",
@@ -15,4 +16,5 @@ __all__ = [
     "LogicDataModule",
     "SensorDataModule",
     "TableDataModule",
+    "Teacher",
 ]

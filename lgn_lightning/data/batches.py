@@ -15,6 +15,8 @@ from .seen import row_hashes
 Batch = tuple[Tensor, ...]
 """Rows, their labels, and if the data has any, their weights."""
 Transform = Callable[[Tensor, np.random.Generator], Tensor]
+Teaching = Callable[[np.ndarray, Batch, np.random.Generator], Batch]
+"""From a batch, and where its rows lie in the array, to one with a teacher's targets."""
 
 _CHUNK_BYTES = 2**22
 
@@ -112,6 +114,7 @@ class TrainingBatches:
     rank: int = 0
     processes: int = 1
     most_per_chunk: int = 64
+    teaching: Teaching | None = None
 
     def __post_init__(self) -> None:
         self._served = 0
@@ -139,10 +142,12 @@ class TrainingBatches:
         )
         positions = np.concatenate([self._order(one)[places[passes == one]] for one in np.unique(passes).tolist()])
         rows, *others = self.split.take(positions)
+        generator = np.random.default_rng([self.seed, 1, number, self.rank])
         if self.transform:
-            generator = np.random.default_rng([self.seed, 1, number, self.rank])
             parts = [self.transform(part, generator) for part in rows.split(max(_CHUNK_BYTES // rows[0].nbytes, 1024))]
             rows = torch.cat(parts) if len(parts) > 1 else parts[0]
+        if self.teaching:
+            rows, *others = self.teaching(self.split.indices[positions], (rows, *others), generator)
         return list(zip(*(one.split(self.batch_size) for one in (rows, *others)), strict=True))
 
     def _order(self, number: int) -> np.ndarray:

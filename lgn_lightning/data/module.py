@@ -10,14 +10,16 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from ..circuit import Label
+from ..circuit import Label, Target
 from ..circuit.head import TASKS, Kind
 from ..common.checks import one_of, positive_number, whole_number
 from ..common.text import counted
 from ..nn import Encoder
 from . import splitting
 from .batches import EvaluationBatches, Split, TrainingBatches, Transform
+from .raw_rows import RawArrays, RawRows
 from .seen import FRESH, TRAINED, VALIDATED, SeenFile, SeenRows, chance_of_a_twin
+from .teacher import Lessons, Teacher
 
 _EVALUATION_BYTES = 2**23
 _FEWEST_ROWS_TO_VALIDATE = 4000
@@ -52,6 +54,7 @@ class LogicDataModule(LightningDataModule, ABC):
         task: "classification", or for tables and sensors, "regression" or "multilabel". By default the targets decide.
         score_trained_rows: Score separate test data whole, even where it repeats rows that trained. Some benchmarks
             are defined so.
+        teacher: Another model, whose soft labels the training rows get.
 
     Attributes:
         notes: What there is to say about the data, once it is read.
@@ -75,6 +78,7 @@ class LogicDataModule(LightningDataModule, ABC):
         credit: str | None = None,
         task: Literal["classification", "regression", "multilabel"] | None = None,
         score_trained_rows: bool = False,
+        teacher: Teacher | None = None,
     ) -> None:
         super().__init__()
         self.batch_size = whole_number("batch_size", batch_size, most=2**20)
@@ -85,6 +89,7 @@ class LogicDataModule(LightningDataModule, ABC):
         self.split_seed = whole_number("split_seed", split_seed, 0, 2**32)
         self.wanted_kind = None if task is None else TASKS[one_of("task", task, TASKS)]
         self.name, self.credit, self.task, self.score_trained_rows = name, credit, task, score_trained_rows
+        self.teacher = teacher if teacher is None or isinstance(teacher, Teacher) else Teacher(teacher)
         self.notes: list[str] = []
         self.omissions: list[str] = []
         self.left_out: dict[str, str] = {}
@@ -123,7 +128,8 @@ class LogicDataModule(LightningDataModule, ABC):
                 return
         elif (encoder, classes) == self._terms == (None, None) and not seen.files:
             return
-        vars(self).pop("_divided", None)
+        for name in ("_divided", "_lessons"):
+            vars(self).pop(name, None)
         self._terms, self._seen_before = (encoder, classes), seen
         self._scores_only = scores_only and bool(seen.files)
 
@@ -179,6 +185,11 @@ class LogicDataModule(LightningDataModule, ABC):
             "validation": by_size if self.val_fraction is None else self.val_fraction,
         }
         wanted = {name: fraction for name, fraction in fractions.items() if fraction and name not in given}
+        if self.teacher and "test" in wanted:
+            raise ValueError(
+                "the teacher may have learned from any row of this data, so none of them can test its pupil. "
+                "Give separate test data, or set test_fraction to 0."
+            )
         return splitting.for_training(labels, wanted, self.split_seed, standing, groups)
 
     @cached_property
@@ -243,7 +254,8 @@ class LogicDataModule(LightningDataModule, ABC):
         """The settings for the model card. They never include a path, or the name of a column that is not read."""
         names = ["batch_size", "val_fraction", "test_fraction", "split_seed"]
         names += [name for name in ("task", "score_trained_rows") if getattr(self, name)]
-        return {name: getattr(self, name) for name in names} | self.encoder_settings()
+        taught = {"teacher": self.teacher.recipe()} if self.teacher else {}
+        return {name: getattr(self, name) for name in names} | taught | self.encoder_settings()
 
     def encoder_settings(self) -> dict[str, Any]:
         """Those of the `recipe` that shape the encoder."""
@@ -266,13 +278,33 @@ class LogicDataModule(LightningDataModule, ABC):
         """This process's share of batches of that size."""
         return replace(self._shuffled(split, -(-size // self._placement()[2])), most_per_chunk=1)
 
+    def own_sweep_batches(self, split: Split, size: int) -> TrainingBatches:
+        """The same for a process that works alone."""
+        seed = torch.initial_seed()
+        return TrainingBatches(split, size, seed, self.transform, most_per_chunk=1, teaching=self._lessons)
+
+    @property
+    def makes_new_rows(self) -> bool:
+        return self.transform is not None or bool(self.teacher and self.teacher.synthetic)
+
+    def raw_rows(self) -> RawRows:
+        """Those of the training file, for a teacher."""
+        return RawArrays(self.encoder.encoding)
+
+    @cached_property
+    def _lessons(self) -> Lessons | None:
+        if self.teacher is None:
+            return None
+        target = Target(self.classes, self.kind)
+        return Lessons(self.teacher, target, self.files["train"], self.raw_rows(), self.transform is not None)
+
     def _shuffled(self, split: Split, batch_size: int) -> TrainingBatches:
         _, rank, processes = self._placement()
         seed = torch.initial_seed()
         if self.trainer and processes > 1:
             # Processes that nobody seeded must still shuffle alike, or their shares would overlap.
             seed = self.trainer.strategy.broadcast(seed)
-        return TrainingBatches(split, batch_size, seed, self.transform, rank, processes)
+        return TrainingBatches(split, batch_size, seed, self.transform, rank, processes, teaching=self._lessons)
 
     def batches(self, name: str, rank: int = 0, processes: int = 1) -> Any:
         """A split in order, or no batches if there is no such split."""

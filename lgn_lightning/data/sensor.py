@@ -67,6 +67,8 @@ class SensorDataModule(TableDataModule):
         self.sample_windows: list[np.ndarray] = []
         if self._fitting["categorical"] or self.drop_incomplete:
             raise ValueError("`categorical` and `drop_incomplete` are for tables: a sensor's channels are numbers")
+        if self.teacher:
+            raise ValueError("a teacher is for tables, images and bits, not for a sensor's windows")
 
     splits_of = staticmethod(recording_splits)
 

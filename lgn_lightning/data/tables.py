@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,7 @@ from ..common.checks import one_of, whole_number
 from ..common.text import listing, printable
 from ..nn import Encoder, TableEncoder
 from ..readers.encode import encode_table
-from ..readers.frames import column_indices, find_column, is_text, plain_name
+from ..readers.frames import column_indices, find_column, is_text, plain_name, to_arrow
 from ..readers.sources import is_hub_id
 from ..readers.tables import TableFormat, TableSource, table_splits
 from . import splitting
@@ -25,6 +26,7 @@ from .batches import Split
 from .binning import DEFAULT_BINS, Binning, default_bins
 from .columns import ColumnFitter
 from .module import Loaded, LogicDataModule
+from .raw_rows import RawTable
 from .seen import row_hashes
 from .targets import Columns, TargetReader, has_value
 
@@ -152,12 +154,13 @@ class TableDataModule(LogicDataModule):
             encoder = encoder or self._fit_encoder(sample, columns, kind, classes, found, train)
         encoding: Any = encoder.encoding
         terms = kind or "classes", classes
-        files = {"train": self._encode(train, encoding, *terms, needs_all=not self._scores_only)}
+        files = {}
+        files["train"], self._used = self._encode(train, encoding, *terms, needs_all=not self._scores_only)
         if not trained:
             # Only now has every row had its say.
             encoder.encoding = encoding = replace(encoding, writing=train.writing)
         for name, source in found.items():
-            files[name] = self._encode(TableSource(source, self.format, targets, encoding), encoding, *terms)
+            files[name], _ = self._encode(TableSource(source, self.format, targets, encoding), encoding, *terms)
         return Loaded(encoder, classes, files, terms[0])
 
     def _is_unlabelled(self, table: Any) -> bool:
@@ -171,8 +174,8 @@ class TableDataModule(LogicDataModule):
 
     def _labelled(
         self, source: TableSource, dropped: Counter[str], needs_all: bool
-    ) -> Iterator[tuple[pa.Table, Columns]]:
-        """The chunks without the rows that are left out, each with the columns of the `reader`."""
+    ) -> Iterator[tuple[pa.Table, Columns, np.ndarray]]:
+        """The chunks without the rows that are left out, each with the `reader`'s columns and which rows are kept."""
         for chunk in source:
             try:
                 columns = self.reader.columns(chunk, needs_all)
@@ -188,7 +191,7 @@ class TableDataModule(LogicDataModule):
             dropped.update({"have no label": len(chunk) - labelled, "are incomplete": labelled - pc.sum(keep).as_py()})
             if not pc.all(keep).as_py():
                 chunk, columns = chunk.filter(keep), {name: one.filter(keep) for name, one in columns.items()}
-            yield chunk, columns
+            yield chunk, columns, np.array(keep)
 
     def feature_indices(self, names: list[str]) -> list[int]:
         # A later file need not have the ignored columns.
@@ -199,7 +202,7 @@ class TableDataModule(LogicDataModule):
         """The whole columns of the `reader`, and a uniform sample of rows with their numbers."""
         generator = np.random.default_rng(self.split_seed)
         parts, kept, keys, rows, bar = [], [], np.empty(0), 0, 1.0
-        for chunk, columns in self._labelled(source, Counter(), needs_all=True):
+        for chunk, columns, _ in self._labelled(source, Counter(), needs_all=True):
             parts.append(columns)
             drawn = generator.random(len(chunk))
             kept.append(_rows_where(chunk.append_column(_ROW, [np.arange(rows, rows + len(chunk))]), drawn <= bar))
@@ -266,11 +269,14 @@ class TableDataModule(LogicDataModule):
 
     def _encode(
         self, source: TableSource, encoding: TableEncoding, kind: Kind, classes: list[Label], needs_all: bool = False
-    ) -> Split:
-        parts, dropped = [], Counter[str]()
-        for chunk, columns in self._labelled(source, dropped, needs_all):
+    ) -> tuple[Split, np.ndarray]:
+        """Its rows, and which of the source's they are."""
+        parts, masks, dropped = [], [], Counter[str]()
+        for chunk, columns, kept in self._labelled(source, dropped, needs_all):
             rows, values = encode_table(encoding, chunk, source.cells, with_values=True)
             known = self.reader.read(columns, source.cells, kind, classes, source.name, dropped)
+            masks.append(kept.copy())
+            masks[-1][kept] = known.usable
             if known.usable.any():
                 used = slice(None) if known.usable.all() else known.usable
                 _, labels, *others = known.of(used)
@@ -280,7 +286,15 @@ class TableDataModule(LogicDataModule):
         self.omissions += [
             f"{count:,} rows of {source.name} {why}, and are left out." for why, count in (+dropped).items()
         ]
-        return Split.whole(*(None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)))
+        arrays = (None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True))
+        return Split.whole(*arrays), np.concatenate(masks)
+
+    def raw_rows(self) -> RawTable:
+        encoding: Any = self.encoder.encoding
+        if not isinstance(frame := self.path, pd.DataFrame):
+            return RawTable(encoding, None, self._used)
+        inputs = self.feature_indices(to_arrow(frame.head(0)).column_names)
+        return RawTable(encoding, frame.iloc[:, inputs], self._used)
 
     def encoder_settings(self) -> dict[str, Any]:
         read = {

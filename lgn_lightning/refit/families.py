@@ -43,11 +43,10 @@ class Boosted(Family):
     def sweep(self, state: Any, size: int, batch: Sequence[Tensor], seed: int) -> tuple[Any, Circuit]:
         encoding, rows = self.encoder.encoding, self.encoder.prepare(batch[0]).numpy()
         objective, kind, truth, tau = self.objective, self.target.kind, batch[1].numpy(), self.shape.tau
-        truth = (
-            truth[:, None] == np.arange(len(self.target))
-            if kind == "classes"
-            else (truth - objective.offset) / objective.scale
-        )
+        if truth.ndim == 1:
+            truth = truth[:, None] == np.arange(len(self.target))
+        else:
+            truth = (truth - objective.offset) / objective.scale
         # Numbers are boosted around their mean, which then goes into the bias.
         mean = np.round(truth.mean(0) * tau).astype(np.int64) * (kind == "numbers")
         booster = Booster(

@@ -51,7 +51,7 @@ class Nodes:
 class Sweep:
     """
     Attributes:
-        labels: [rows] class indices.
+        labels: [rows] class indices, or float32 [rows, classes] probabilities.
         units: Float32 [rows]: the whole units that a gain of 1 is worth, at most `MOST_UNITS`.
         order: The rounds to fit. One that is new must be the next after the last, and none may follow itself.
         seed: Of the rounding, and of which wires and features are tried.

@@ -24,7 +24,7 @@ def _record(pointers: int, numbers: int) -> Any:
     return type("Record", (ctypes.Structure,), {"_fields_": [(f"f{index}", kind) for index, kind in enumerate(kinds)]})
 
 
-_Bits, _Nodes, _Sweep = _record(2, 2), _record(2, 3), _record(4, 2 + len(_SETTINGS))
+_Bits, _Nodes, _Sweep = _record(2, 2), _record(2, 3), _record(5, 2 + len(_SETTINGS))
 _Boost = _record(4, len(_BOOST_SETTINGS))
 
 
@@ -50,8 +50,9 @@ def _lines(count: int) -> np.ndarray:
 
 
 def _by_place(values: np.ndarray, rows: int, dtype: type) -> np.ndarray:
-    """In the order of `place_of_row`."""
-    return np.pad(values.astype(dtype), (0, rows - len(values))).reshape(-1, 16, 32).swapaxes(1, 2).copy()
+    """In the order of `place_of_row`. Several values a row are laid out like the scores."""
+    padded = np.pad(np.atleast_2d(values.T).T.astype(dtype), [(0, rows - len(values)), (0, 0)])
+    return padded.reshape(-1, 16, 32, padded.shape[1]).transpose(0, 2, 3, 1).copy()
 
 
 class Bits:
@@ -88,12 +89,11 @@ class Bits:
     def sweep(self, nodes: Nodes, sweep: Sweep) -> Nodes:
         """The nodes after it."""
         fitted, rows = nodes.padded(int(sweep.order.max()) + 1), self._blocks * LINE_BITS
-        arrays = (
-            _by_place(sweep.labels, rows, np.int32),
-            _by_place(sweep.units, rows, np.float32),
-            sweep.order.astype(np.int32),
-        )
-        with self._described(sweep, [array.ctypes.data for array in arrays]) as record:
+        are_soft = sweep.labels.ndim > 1
+        truth = _by_place(sweep.labels, rows, np.float32 if are_soft else np.int32)
+        units, order = _by_place(sweep.units, rows, np.float32), sweep.order.astype(np.int32)
+        either = (None, truth.ctypes.data) if are_soft else (truth.ctypes.data, None)
+        with self._described(sweep, [*either, units.ctypes.data, order.ctypes.data]) as record:
             _call("lgn_sweep", self._record, self._nodes(fitted, len(nodes)), record)
         return fitted
 
@@ -105,7 +105,7 @@ class Bits:
         curve = None if boost.curve is None else np.ascontiguousarray(boost.curve, np.int32)
         pointers = *(array.ctypes.data for array in arrays), None if curve is None else curve.ctypes.data
         own = _Boost(*pointers, *(getattr(boost, name) for name in _BOOST_SETTINGS))
-        with self._described(sweep, [None] * 3) as record:
+        with self._described(sweep, [None] * 4) as record:
             _call("lgn_boost", self._record, self._nodes(fitted, len(fitted)), record, own)
         return fitted
 

@@ -16,7 +16,7 @@ def sample_weights(batch: Sequence[Any]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Objective:
-    """Its *batches* are those of a DataModule.
+    """Its *batches* are those of a DataModule. For training, they may hold a teacher's probabilities of the classes.
 
     Attributes:
         class_weights: One for each class, with a mean of 1 over the training rows.
@@ -29,8 +29,10 @@ class Objective:
     offset: Any = 0.0
 
     def row_weights(self, batch: Sequence[Any]) -> np.ndarray:
-        by_class = 1 if self.class_weights is None else self.class_weights[batch[1].cpu().numpy()]
-        return sample_weights(batch) * by_class
+        if self.class_weights is None:
+            return sample_weights(batch)
+        truth = batch[1].cpu().numpy()
+        return sample_weights(batch) * (self.class_weights[truth] if truth.ndim == 1 else truth @ self.class_weights)
 
     def loss(self, scores: np.ndarray, batch: Sequence[Any]) -> float:
         """The squared error of numbers or probabilities. The second is the Brier score.

@@ -114,7 +114,8 @@ class Bits:
         units = []
         for own, power in enumerate(powers):
             die = _die_of(_scramble(stride) + own * stride & 0xFFFFFFFF)
-            units.append((whole * (sweep.labels == own) - power * share + die).astype(np.int64) - 16)
+            target = sweep.labels == own if sweep.labels.ndim == 1 else sweep.labels[:, own]
+            units.append((whole * target - power * share + die).astype(np.int64) - 16)
         return units
 
     def _thinned(self, units: np.ndarray, sweep: Sweep, seed: int) -> tuple[np.ndarray, int]:

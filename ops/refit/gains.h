@@ -82,11 +82,13 @@ inline void gains_of_block(const Bits& bits, const Nodes& nodes, const Sweep& sw
       const int64_t place = block * kLineBits + bit * 16 + part * kLanes;
       const Words rows = (lane_numbers() + uint32_t(block * 16 + part * kLanes)) * 32 + bit;
       const Floats whole = load<Floats>(sweep.units + place), share = whole / total;
-      const Ints labels = load<Ints>(sweep.labels + place);
+      const Ints labels = sweep.labels ? load<Ints>(sweep.labels + place) : Ints{};
       const Words tags = rows << kUnitBits, stride = scramble(rows + uint32_t(sweep.first_row) + turn.seed);
       Words dice = scramble(stride);
       for (int64_t own = 0; own < classes; ++own, dice += stride) {
-        const Floats gain = (labels == int32_t(own) ? whole : Floats{}) - Floats(powers[own]) * share;
+        Floats target = labels == int32_t(own) ? whole : Floats{};
+        if (sweep.targets) target = whole * load<Floats>(sweep.targets + (scores - all_scores) + 16 * own);
+        const Floats gain = target - Floats(powers[own]) * share;
         const Ints raised = __builtin_convertvector(gain + die_of(dice), Ints);
         ends[own] = append_where(ends[own], tags | Words(raised), raised - 16);
       }

@@ -44,6 +44,18 @@ def test_a_sweep_equals_its_twin(fan_in, shape, settings):
     assert results[0] == results[1]
 
 
+def test_a_sweep_on_probabilities_equals_its_twin_and_on_certain_ones_that_on_labels():
+    values, tests, sweep = problem(0, 1500, 21, 600, 5)
+    soft = np.random.default_rng(0).dirichlet(np.ones(5), 1500)
+
+    def fitted(backend, labels):
+        nodes = backend.Bits(values, tests).sweep(Nodes.none(5, 4), replace(sweep, labels=labels))
+        return nodes.wires.tolist(), nodes.tables.tolist()
+
+    assert fitted(native, soft.astype(np.float32)) == fitted(twin, soft.astype(np.float32))
+    assert fitted(native, np.eye(5, dtype=np.float32)[sweep.labels]) == fitted(native, sweep.labels)
+
+
 def test_the_threads_change_nothing():
     values, tests, sweep = problem(0, 20_000, 12, 600, 5)
     before, results = torch.get_num_threads(), []
