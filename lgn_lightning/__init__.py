@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .nn import GraphedStep as GraphedStep
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
+    from .nn import LearnedThresholds as LearnedThresholds
     from .nn import LogicConv2d as LogicConv2d
     from .nn import LogicLayer as LogicLayer
     from .nn import LogicSequential as LogicSequential
@@ -31,6 +32,7 @@ _HOMES = {
     "GroupSum": "nn",
     "ImageEncoder": "nn",
     "LogicClassifier": "models",
+    "LearnedThresholds": "nn",
     "LogicConv2d": "nn",
     "LogicGateClassifier": "models",
     "LogicGateRegressor": "models",

@@ -49,7 +49,8 @@ class Teacher:
 
     @property
     def is_model(self) -> bool:
-        return isinstance(self.source, torch.nn.Module) or callable(getattr(self.source, "predict", None))
+        methods = (getattr(self.source, name, None) for name in ("predict", "predict_proba"))
+        return isinstance(self.source, torch.nn.Module) or any(map(callable, methods))
 
     def recipe(self) -> dict[str, Any]:
         """Without any path."""

@@ -11,6 +11,7 @@ from .lookup import LookupLayer
 from .lut import LutLayer
 from .porting import from_torchlogix
 from .sequential import LogicSequential
+from .thresholds import LearnedThresholds
 
 __all__ = [
     "BitEncoder",
@@ -19,6 +20,7 @@ __all__ = [
     "GraphedStep",
     "GroupSum",
     "ImageEncoder",
+    "LearnedThresholds",
     "LogicConv2d",
     "LogicLayer",
     "LogicSequential",

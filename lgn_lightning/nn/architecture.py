@@ -16,10 +16,12 @@ from .group_sum import GroupSum, WeightedSum
 from .lookup import LookupLayer
 from .lut import LutLayer
 from .sequential import LogicSequential
+from .thresholds import LearnedThresholds, thermometers
 
 MOST_LAYERS = 1024
 _ENCODERS = (BitEncoder, ImageEncoder, TableEncoder, SensorEncoder)
-_OURS = (*_ENCODERS, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, LutLayer, GroupSum, WeightedSum)
+_LAYERS = (LearnedThresholds, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, LutLayer)
+_OURS = (*_ENCODERS, *_LAYERS, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
 
@@ -122,7 +124,12 @@ def assemble(
             if len(shape) > 1 and tuple(part.unflattened_size) != shape:
                 raise ValueError(f"layer {index} (Unflatten) cannot be saved in a model: it changes the shape {shape}")
             continue
-        layer = as_module(part, {**(defaults or {}), "in_features": math.prod(shape), "in_shape": shape})
+        given: dict[str, Any] = {"in_features": math.prod(shape), "in_shape": shape}
+        if kind_of(part) is LearnedThresholds:
+            if len(chain) > 1:
+                raise ValueError(f"layer {index} (LearnedThresholds) must come right after the encoder")
+            given["levels"] = thermometers(chain[0].encoding)
+        layer = as_module(part, {**(defaults or {}), **given})
         if is_flat and hasattr(layer, "shape_after"):
             chain.append(nn.Unflatten(1, shape))
         elif not (is_flat or hasattr(layer, "shape_after") or hasattr(layer, "in_shape")):

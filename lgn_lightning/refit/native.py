@@ -51,7 +51,7 @@ def _lines(count: int) -> np.ndarray:
 
 def _by_place(values: np.ndarray, rows: int, dtype: type) -> np.ndarray:
     """In the order of `place_of_row`. Several values a row are laid out like the scores."""
-    padded = np.pad(np.atleast_2d(values.T).T.astype(dtype), [(0, rows - len(values)), (0, 0)])
+    padded: np.ndarray = np.pad(np.atleast_2d(values.T).T.astype(dtype), [(0, rows - len(values)), (0, 0)])
     return padded.reshape(-1, 16, 32, padded.shape[1]).transpose(0, 2, 3, 1).copy()
 
 

@@ -36,7 +36,7 @@ struct Nodes {
 
 struct Sweep {
   const int32_t* labels;  // per row, in the order of `place_of_row`
-  const float* targets; // or in their place, a teacher's probabilities, laid out like the scores
+  const float* targets;   // or in their place, a teacher's probabilities, laid out like the scores
   const float* units;     // like the labels: the units that a gain of 1 is worth, at most kMostUnits; 0 for padding
   const int32_t* order;   // the rounds to fit. One that is new must be the next after the last
   void (*add_up)(int16_t* sums, int64_t count);  // across processes, or null
