@@ -69,7 +69,7 @@ def test_they_find_the_brightness_that_tells_images_apart(layers, tmp_path):
     images, labels = brightness.repeat(25).reshape(-1, 5, 5), brightness > 191
     export = fitted(ArrayDataModule(images, labels, ImageEncoder((5, 5), 15)), 1, *layers, folder=tmp_path / "m")
     assert export.model.network[1].chosen().tolist() == [11]
-    assert export.report["test"]["accuracy"] == 1
+    assert np.array_equal(export.model.predict(images), labels)
 
 
 def test_they_come_first():
