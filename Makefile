@@ -36,6 +36,7 @@ bench: .venv/.ready
 	$(BIN)/python -m benchmarks.layers
 	$(BIN)/python -m benchmarks.inference $(DATA_FLAG)
 	$(if $(LGN_DATA),$(BIN)/python -m benchmarks.refitting $(DATA_FLAG))
+	$(if $(LGN_DATA),$(BIN)/python -m benchmarks.teachers $(DATA_FLAG))
 
 papers: .venv/.ready
 	$(BIN)/python -m benchmarks.papers $(DATA_FLAG)

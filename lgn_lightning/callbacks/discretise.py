@@ -38,6 +38,13 @@ class Improver(Callback, ABC):
     def better_of(self, trained: Any, data: LogicDataModule) -> tuple[Any, dict[str, Any]]:
         """The model to keep, and what its report says of the step."""
 
+    @staticmethod
+    def validated(trained: Any, changed: Any, data: LogicDataModule) -> dict[str, Any]:
+        """The name of the score, and its value "before" and "after"."""
+        name = trained.choosing_score
+        before, after = (one.eval().score_batches(data.batches("validation"))[name] for one in (trained, changed))
+        return {"score": name, "before": before, "after": after}
+
 
 class Discretise(Callback):
     """At the end of a fit, makes a circuit of the weights that validated best. The trained module is left as it is.

@@ -7,8 +7,9 @@ from lightning.pytorch import LightningModule, Trainer
 
 from ..common.checks import positive_number, whole_number
 from ..data import LogicDataModule
-from ..nn import GroupSum, LogicLayer, LogicSequential, LookupLayer, LutLayer, architecture
+from ..nn import GroupSum, LearnedThresholds, LogicSequential, LookupLayer, architecture
 from ..nn.scaling import scaled_head
+from ..nn.wired import Wired
 from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
 from .discretise import Improver
 from .outcome import our_data
@@ -47,8 +48,9 @@ class Refit(Improver):
 
     def _with_new_top(self, network: Any, data: LogicDataModule) -> LogicSequential:
         encoder, *layers, head = architecture.flatten(network)
-        dense = len(list(takewhile(lambda layer: isinstance(layer, LogicLayer | LutLayer), reversed(layers))))
-        replaced = whole_number("Refit's layers", self.layers or (dense if dense < len(layers) else 1), 0, len(layers))
+        dense = len(list(takewhile(lambda layer: isinstance(layer, Wired), reversed(layers))))
+        has_front = any(not isinstance(layer, Wired | LearnedThresholds) for layer in layers)
+        replaced = whole_number("Refit's layers", self.layers or (dense if has_front else 1), 0, len(layers))
         top = {"type": LookupLayer.__name__, "out_features": head.classes, "fan_in": self.fan_in}
         if head.kind == "classes":
             head = GroupSum(head.classes, self.tau or DEFAULT_TAU)
@@ -67,6 +69,5 @@ class Refit(Improver):
             if not sweeps.is_over:
                 sweeps.step(next(iter(batches)), batches.seed, number)
         sweeps.finish()
-        name = trained.choosing_score
-        before, after = (one.eval().score_batches(data.batches("validation"))[name] for one in (trained, refitted))
-        return refitted if after > before else trained, {"score": name, "before": before, "after": after}
+        scores = self.validated(trained, refitted, data)
+        return refitted if scores["after"] > scores["before"] else trained, scores

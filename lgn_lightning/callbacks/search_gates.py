@@ -9,9 +9,9 @@ from ..common.checks import positive_number, whole_number
 from ..data import LogicDataModule
 from ..nn import GroupSum, LogicLayer, architecture
 from ..refit import annealing
-from ..refit.objective import sample_weights
 from .discretise import Improver
 from .outcome import our_data
+from .sweeps import objective_of
 
 MOST_GATES, MOST_GATES_TIMES_ROWS = 4096, 10**7
 
@@ -39,6 +39,8 @@ class SearchGates(Improver):
         if not (hasattr(pl_module, "refits") and (data := our_data(trainer))):
             raise ValueError("SearchGates needs one of our models, and one of our DataModules")
         super().on_fit_start(trainer, pl_module)
+        if data.teacher:
+            raise ValueError("SearchGates fits the rows' own labels, so it takes no teacher")
         network: Any = pl_module.network
         _, *layers, head = architecture.flatten(network)
         if type(head) is not GroupSum or any(type(layer) is not LogicLayer for layer in layers):
@@ -56,8 +58,7 @@ class SearchGates(Improver):
         """The trained model or its searched copy, and for the report, the energy and how each validated."""
         searched, batch = trained.snapshot().eval(), data.splits["train"].take(slice(None))
         encoder, *layers, head = architecture.flatten(searched.network)
-        labels, by_class = batch[1].numpy(), trained.task.weights
-        weights = sample_weights(batch) * (1 if by_class is None else by_class.cpu().numpy()[labels])
+        labels, weights = batch[1].numpy(), objective_of(trained, data).row_weights(batch)
         search = annealing.Annealing(
             head.classes, head.tau, self.price, self.hottest, self.coldest, self.moves_per_gate
         )
@@ -69,11 +70,5 @@ class SearchGates(Improver):
             layer.from_stages([stage])
         if "validation" not in data.splits:
             return searched, {"energy": energy}
-        name = trained.choosing_score
-        before, after = (one.eval().score_batches(data.batches("validation"))[name] for one in (trained, searched))
-        return searched if after >= before else trained, {
-            "energy": energy,
-            "score": name,
-            "before": before,
-            "after": after,
-        }
+        scores = self.validated(trained, searched, data)
+        return searched if scores["after"] >= scores["before"] else trained, {"energy": energy, **scores}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..circuit import Stage, Window
 from ..circuit.geometry import Sliding
@@ -15,6 +15,7 @@ from ..common.checks import whole_number
 from ..kernels import functional
 from ..kernels.relaxations import TNorm
 from .activations import activation_type, check_input, to_feature_major
+from .described import Described
 from .gate_layer import GateLayer, Init, Parametrisation, Sampler
 from .wiring import tree_wires
 
@@ -36,7 +37,7 @@ def _as_images(rows: Tensor, x: Tensor, sample_dimensions: int) -> Tensor:
     return rows.permute(3, 0, 1, 2).reshape(*x.shape[:-sample_dimensions], *rows.shape[:3])
 
 
-class OrPool2d(nn.Module):
+class OrPool2d(Described):
     """The OR of each window of each channel; on values between 0 and 1, their maximum.
 
     Takes [..., channels, height, width]. After a `LogicConv2d` in a `LogicSequential`, the two run as one kernel.
@@ -91,9 +92,6 @@ class OrPool2d(nn.Module):
 
     def settings(self) -> dict[str, Any]:
         return {name: list(getattr(self, name)) for name in ("kernel_size", "stride", "padding")}
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
 
 
 class LogicConv2d(GateLayer):

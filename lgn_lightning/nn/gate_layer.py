@@ -12,6 +12,7 @@ from ..common.memory import check_memory
 from ..kernels import functional, twin
 from ..kernels.relaxations import COEFFICIENTS, TNorm
 from .choices import FIRM_ANGLE, Choices
+from .described import Described
 from .learned_wires import LearnedWires
 
 Sampler = Literal["softmax", "gumbel"]
@@ -23,7 +24,7 @@ RESIDUAL_SHARE = 0.9
 _BYTES_TO_BUILD_A_GATE = 128
 
 
-class GateLayer(Choices):
+class GateLayer(Choices, Described):
     """A table of gates, each learning which of the 16 functions it is. Subclasses say what the gates read.
 
     Attributes:
@@ -120,9 +121,6 @@ class GateLayer(Choices):
     def settings(self) -> dict[str, Any]:
         """The arguments that build a layer like this one."""
         return {name: getattr(self, name) for name in ("tnorm", "sampler", "init", "grad_factor", "parametrisation")}
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
 
 
 def _widened(values: Tensor) -> Tensor:

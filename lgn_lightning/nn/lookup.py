@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..circuit import Stage
 from ..circuit.stage import MOST_FAN_IN, MOST_GATES
 from ..common.checks import whole_number
 from .activations import check_input
+from .described import Described
 
 
-class LookupLayer(nn.Module):
+class LookupLayer(Described):
     """Each output is a truth table of `fan_in` inputs. It has no parameters, and starts with tables of zeros.
 
     Attributes:
@@ -59,6 +60,3 @@ class LookupLayer(nn.Module):
 
     def settings(self) -> dict[str, Any]:
         return {"in_features": self.in_features, "out_features": self.out_features, "fan_in": self.fan_in}
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.settings().items())

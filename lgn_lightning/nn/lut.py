@@ -13,13 +13,14 @@ from ..common.memory import check_memory
 from ..kernels import functional, twin
 from .activations import activation_type, check_input, to_feature_major, with_leading_shape
 from .choices import FIRM_ANGLE, Choices
+from .described import Described
 from .gate_layer import RESIDUAL_SHARE, Init
 from .learned_wires import LearnedWires
 from .wired import Wired
 from .wiring import random_wires
 
 
-class LutLayer(Wired, Choices):
+class LutLayer(Wired, Choices, Described):
     """`out_features` tables of `fan_in` inputs. Relaxed in `train()`; in `eval()`, discrete on `x > 0.5`.
 
     Each entry is 1 with probability 0.5 + 0.5 sin(angle), and the inputs interpolate between the entries.
@@ -107,9 +108,6 @@ class LutLayer(Wired, Choices):
     def settings(self) -> dict[str, Any]:
         names = ["in_features", "out_features", "fan_in", "wiring", "init", "grad_factor"]
         return {name: getattr(self, name) for name in names + ["candidates"] * bool(self.learned_wires)}
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
 
 
 def _initial_angles(count: int, fan_in: int, init: Init) -> Tensor:
