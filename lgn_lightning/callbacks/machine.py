@@ -11,7 +11,9 @@ def describe_machine(device: torch.device | None = None) -> str:
     if device is not None and device.type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    threads = torch.get_num_threads()
-    name = model[1] if model else platform.machine()
+    facts = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", info.read_text(), re.M)) if info.exists() else {}
+    name, threads = facts.get("model name", platform.machine()), torch.get_num_threads()
+    # A virtual machine may give processors of several generations one name.
+    if "cpu family" in facts and not re.search(r"\d", name):
+        name += f", family {facts['cpu family']}"
     return f"{name} ({torch.backends.cpu.get_cpu_capability()}), {threads} thread{'s' * (threads > 1)}"
