@@ -89,11 +89,13 @@ class RawTable(RawRows):
     """
     Args:
         frame: The user's, without the columns that are not inputs. None if the table is a file.
+        names: Those of its columns in the encoding.
         used: As `is_used`.
     """
 
-    def __init__(self, encoding: TableEncoding, frame: pd.DataFrame | None, used: np.ndarray) -> None:
-        self._encoding, self._frame, self._used, self._places = encoding, frame, used, np.flatnonzero(used)
+    def __init__(self, encoding: TableEncoding, frame: pd.DataFrame | None, names: list[str], used: np.ndarray) -> None:
+        self._encoding, self._frame, self._names = encoding, frame, names
+        self._used, self._places = used, np.flatnonzero(used)
 
     def is_used(self, count: int) -> np.ndarray:
         return self._used
@@ -111,4 +113,5 @@ class RawTable(RawRows):
         real = self.given(indices, rows).values
         donors = _donors(rows, chosen, real.shape[1], generator)
         made = pd.DataFrame({name: real[name].array.take(own) for name, own in zip(real, donors.T, strict=True)})
-        return Inputs(made), torch.from_numpy(np.ascontiguousarray(encode_table(self._encoding, made).rows))
+        encoded = encode_table(self._encoding, made.set_axis(self._names, axis=1)).rows
+        return Inputs(made), torch.from_numpy(np.ascontiguousarray(encoded))

@@ -292,9 +292,9 @@ class TableDataModule(LogicDataModule):
     def raw_rows(self) -> RawTable:
         encoding: Any = self.encoder.encoding
         if not isinstance(frame := self.path, pd.DataFrame):
-            return RawTable(encoding, None, self._used)
-        inputs = self.feature_indices(to_arrow(frame.head(0)).column_names)
-        return RawTable(encoding, frame.iloc[:, inputs], self._used)
+            return RawTable(encoding, None, [], self._used)
+        inputs = self.feature_indices(names := to_arrow(frame.head(0)).column_names)
+        return RawTable(encoding, frame.iloc[:, inputs], [names[index] for index in inputs], self._used)
 
     def encoder_settings(self) -> dict[str, Any]:
         read = {

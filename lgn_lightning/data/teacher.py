@@ -1,5 +1,6 @@
 """Another model's answers, as the targets of the training rows."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -16,7 +17,7 @@ from .answers import checked_answers, model_answers, stored_answers
 from .batches import Batch, Split
 from .raw_rows import Inputs, RawRows
 
-_ASKED_BYTES = 2**23
+_ASKED_BYTES, _FEWEST_TO_COMPARE, _LEAST_CORRELATION = 2**23, 100, 0.1
 
 
 @dataclass
@@ -69,6 +70,7 @@ class Lessons:
     def __init__(self, teacher: Teacher, target: Target, file: Split, raw: RawRows, are_augmented: bool) -> None:
         self._teacher, self._target, self._file, self._raw = teacher, target, file, raw
         self._asks_again = are_augmented and teacher.is_model
+        self._is_compared = False
 
     def _ask(self, inputs: Inputs) -> np.ndarray:
         answers = model_answers(self._teacher.source, inputs, self._target)
@@ -98,9 +100,22 @@ class Lessons:
         own = labels.cpu().numpy()
         own = own[:, None] == np.arange(len(self._target)) if self._target.kind == "classes" else own
         answers = self._ask_about(indices, rows) if self._asks_again else self._known[indices]
+        if not self._is_compared and len(own) >= _FEWEST_TO_COMPARE:
+            self._is_compared = True
+            _warn_if_unrelated(answers, own)
         targets = teacher.share * answers + (1 - teacher.share) * own
         if len(new := np.flatnonzero(generator.random(len(rows)) < teacher.synthetic)):
             inputs, made = self._raw.mixed(indices, rows.cpu(), new, generator)
             rows, targets[new] = rows.index_put((torch.from_numpy(new),), made.to(rows.device)), self._ask(inputs)
         dtype = torch.float32 if self._target.kind == "classes" else torch.float64
         return rows, torch.from_numpy(targets).to(rows.device, dtype), *weights
+
+
+def _warn_if_unrelated(answers: np.ndarray, labels: np.ndarray) -> None:
+    theirs, own = answers - answers.mean(0), labels - labels.mean(0)
+    if (theirs * own).sum() < _LEAST_CORRELATION * np.linalg.norm(theirs) * np.linalg.norm(own):
+        warnings.warn(
+            "the teacher agrees with the rows' own labels hardly better than chance. "
+            "Check that it has the rows and the classes in the data's order.",
+            stacklevel=1,
+        )

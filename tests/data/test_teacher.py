@@ -75,6 +75,23 @@ def test_a_file_has_a_line_for_each_row_and_its_columns_in_any_order(tmp_path, s
     np.testing.assert_allclose(*by_row(table(tmp_path / "t.csv", tmp_path / "p.csv"), frame, chances), atol=1e-6)
 
 
+def test_answers_in_another_order_are_pointed_out(recwarn):
+    frame = animals(3000)
+    answers = frame.kind.to_numpy()[:, None] == np.sort(NAMES)
+    first_batch(table(frame, answers))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="in the data's order"):
+        first_batch(table(frame, answers[::-1]))
+
+
+def test_a_frame_without_names_gets_synthetic_rows():
+    frame = pd.DataFrame(animals(3000).iloc[:, ::-1].to_numpy()).infer_objects()
+    teacher = DecisionTreeClassifier().fit(frame.iloc[:, 1:].to_numpy(), frame[0])
+    data = table(frame, Teacher(teacher, synthetic=1), "column0")
+    rows, targets = first_batch(data)
+    assert np.array_equal(np.array(data.classes)[targets.argmax(1)], NAMES[rows[:, 1:].sum(1) // 4])
+
+
 def test_labels_and_numbers():
     frame = animals().drop(columns="kind")
     x, truths = frame.copy(), pd.DataFrame({"p": frame.a > 2, "q": frame.b > 1})
