@@ -190,13 +190,16 @@ void kernel_backward(const float* __restrict__ coefficients, const int64_t* __re
     finish_moments<Basis>(moments + gate * Basis::kMoments, 0, grad_coefficients + gate * Basis::kTerms);
 }
 
-// A task is a slice, or where that would leave threads idle, a part of its kernels.
+// A task is a slice, or where that would leave threads idle, a part of its kernels. Parts that `are_summed` depend on
+// the shape alone, so that any number of threads gives the same sums.
 struct Tasks {
+  static constexpr int64_t kFewestSummed = 16;
   int64_t kernels, slices, parts = 1, cost;
 
-  explicit Tasks(const Conv& layer) : kernels(layer.kernels), slices((layer.batch + kLanes - 1) / kLanes) {
+  Tasks(const Conv& layer, bool are_summed) : kernels(layer.kernels), slices((layer.batch + kLanes - 1) / kLanes) {
     const int64_t threads = torch::stable::get_num_threads();
-    while (parts < kernels && 6 * ((count() + threads - 1) / threads * threads) > 7 * count()) ++parts;
+    const auto leaves_idle = [&] { return 6 * ((count() + threads - 1) / threads * threads) > 7 * count(); };
+    while (parts < kernels && (are_summed ? count() < kFewestSummed : leaves_idle())) ++parts;
     cost = kernels * layer.plane() * kLanes / parts;
   }
 
@@ -212,7 +215,7 @@ void conv_forward(const Tensor& like, const Conv& layer, bool discrete, void* y,
   with_tree(layer, [&](auto basis, auto depth) { run = kernel_forward<decltype(basis), depth>; });
   const Pools pools(layer);
   const int64_t plane = layer.pooled_plane(), per_kernel = layer.gates() / layer.kernels * layer.terms;
-  const Tasks tasks(layer);
+  const Tasks tasks(layer, false);
   in_parallel(tasks.count(), tasks.cost, [&](int64_t begin, int64_t end) {
     const Image image(like, layer);
     std::vector<Floats> values(plane);
@@ -237,7 +240,7 @@ void conv_backward(const Tensor& like, const Conv& layer, const uint8_t* winners
   decltype(&kernel_backward<Product, 0>) run;
   with_tree(layer, [&](auto basis, auto depth) { run = kernel_backward<decltype(basis), depth>; });
   const Pools pools(layer);
-  const Tasks tasks(layer);
+  const Tasks tasks(layer, gradients.x != nullptr);
   const int64_t plane = layer.pooled_plane(), size = layer.gates() * layer.terms;
   std::vector<float> shares(tasks.slices * size);
   std::vector<std::optional<Image>> grad_images(tasks.count());

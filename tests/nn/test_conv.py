@@ -84,9 +84,10 @@ def test_the_c_file_does_not_grow_with_the_image():
     assert len(source(96)) < 1.1 * len(source(8))
 
 
-def test_results_do_not_depend_on_the_threads():
+@pytest.mark.parametrize("batch", [1, 9, 40, 100, 300])
+def test_results_do_not_depend_on_the_threads(batch):
     network = LogicSequential(LogicConv2d((2, 12, 12), 9), OrPool2d(), LogicConv2d((9, 5, 5), 50, init="gaussian"))
-    images, before, results = torch.rand(100, 2, 12, 12), torch.get_num_threads(), []
+    images, before, results = torch.rand(batch, 2, 12, 12), torch.get_num_threads(), []
     try:
         for threads in (1, 3):
             torch.set_num_threads(threads)
