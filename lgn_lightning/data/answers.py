@@ -11,6 +11,7 @@ from torch import nn
 from ..circuit import Target
 from ..common.arrays import to_numpy
 from ..common.text import listing
+from ..nn.modes import evaluating
 from ..readers.frames import find_column
 from ..readers.labels import LabelReader
 from ..readers.tables import TableSource
@@ -37,16 +38,10 @@ def model_answers(model: Any, inputs: Inputs, target: Target) -> np.ndarray:
     return answers @ np.eye(len(target))[LabelReader().indices(list(theirs), target.names, "the teacher")]
 
 
-@torch.no_grad()
 def _module_answers(module: nn.Module, inputs: Inputs, target: Target) -> np.ndarray:
     like = next((one for one in module.parameters() if one.is_floating_point()), torch.zeros(()))
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
+    with evaluating(module):
         parts = [module(part.to(like)) for part in inputs.for_module().split(_MODULE_BATCH)]
-    finally:
-        for part, mode in modes:
-            part.training = mode
     scores = torch.cat([getattr(part, "logits", part) for part in parts]).cpu().double()
     if target.kind != "classes":
         return (scores.sigmoid() if target.kind == "labels" else scores).numpy()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -31,6 +30,8 @@ class Inputs:
 
     def for_estimator(self, model: Any) -> Any:
         """With the names that it was fitted on, if any."""
+        import pandas as pd
+
         names = getattr(model, "feature_names_in_", None)
         if not isinstance(self.values, pd.DataFrame):
             flat = self.values.reshape(len(self.values), -1)
@@ -93,7 +94,7 @@ class RawTable(RawRows):
         used: As `is_used`.
     """
 
-    def __init__(self, encoding: TableEncoding, frame: pd.DataFrame | None, names: list[str], used: np.ndarray) -> None:
+    def __init__(self, encoding: TableEncoding, frame: Any, names: list[str], used: np.ndarray) -> None:
         self._encoding, self._frame, self._names = encoding, frame, names
         self._used, self._places = used, np.flatnonzero(used)
 
@@ -110,6 +111,8 @@ class RawTable(RawRows):
     def mixed(
         self, indices: np.ndarray, rows: Tensor, chosen: np.ndarray, generator: np.random.Generator
     ) -> tuple[Inputs, Tensor]:
+        import pandas as pd
+
         real = self.given(indices, rows).values
         donors = _donors(rows, chosen, real.shape[1], generator)
         made = pd.DataFrame({name: real[name].array.take(own) for name, own in zip(real, donors.T, strict=True)})

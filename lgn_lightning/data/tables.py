@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -290,6 +289,8 @@ class TableDataModule(LogicDataModule):
         return Split.whole(*arrays), np.concatenate(masks)
 
     def raw_rows(self) -> RawTable:
+        import pandas as pd
+
         encoding: Any = self.encoder.encoding
         if not isinstance(frame := self.path, pd.DataFrame):
             return RawTable(encoding, None, [], self._used)

@@ -8,8 +8,8 @@ import inspect
 import math
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from ..circuit import Circuit, Label, Stage, Target
 from ..circuit.encodings import BitEncoding, Encoding, ImageEncoding
 from ..circuit.stage import COPY, INVERT
 from .encoders import batch_rows
+from .modes import evaluating
 from .nested import leaves
 from .tracing import SAMPLE_SHIFT, Lost, Scores, Traced, untraced
 
@@ -49,7 +50,7 @@ class Lowered(NamedTuple):
 
 def lower(module: nn.Module, classes: Sequence[Label] | None = None, example: Any = None) -> Lowered:
     samples = _samples(module, example)
-    with _tracing, _evaluating(module):
+    with _tracing, _uncompiled(), evaluating(module):
         tracer = _Tracer(module)
         place, scores = tracer.trace(samples[:_TRACED_ROWS])
         head = scores.head
@@ -68,18 +69,8 @@ def _role(module: nn.Module) -> str | None:
     return next((role for role in _ROLES if hasattr(module, role)), None)
 
 
-@contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    modes = {part: part.training for part in module.modules()}
-    with ExitStack() as stack, torch.no_grad():
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        try:
-            module.eval()
-            yield
-        finally:
-            for part, mode in modes.items():
-                part.training = mode
+def _uncompiled() -> Any:
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _first_module(module: Any) -> Any:
