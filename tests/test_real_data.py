@@ -70,7 +70,8 @@ def test_adult_with_the_defaults(real_data, lgn, tmp_path):
     [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 122, 15_060), ("breast-cancer", 41, 70)],
 )
 def test_the_papers_tables_have_their_sizes(experiment, bits, test_rows, real_data, lgn, tmp_path):
-    lgn("fit", *Run(experiment, "product", 0).arguments(real_data), "--trainer.max_steps", 5, "--out", tmp_path)
+    arguments = Run(experiment, "product", 0).arguments(real_data, tmp_path)
+    lgn("fit", *arguments, "--trainer.max_steps", 5, "--out", tmp_path)
     assert report(tmp_path)["test"]["samples"] == test_rows
     assert load_circuit(tmp_path / "model").encoding.bits == bits
 

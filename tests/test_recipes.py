@@ -1,7 +1,6 @@
 """Every recipe parses, and the small ones train."""
 
 import json
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -56,14 +55,16 @@ def test_a_recipe_parses(name, lgn):
 
 
 @pytest.mark.parametrize(("experiment", "steps"), [("mnist-small", 12_000), ("cifar10-small", 2000)])
-def test_a_baseline_may_have_a_length_of_its_own(experiment, steps):
+def test_a_baseline_may_have_a_length_of_its_own(experiment, steps, tmp_path):
     with quiet_lightning():
-        assert ParseOnly("fit", Run(experiment, "mlp", 0).arguments(None)).config["trainer.max_steps"] == steps
+        assert (
+            ParseOnly("fit", Run(experiment, "mlp", 0).arguments(None, tmp_path)).config["trainer.max_steps"] == steps
+        )
 
 
 def test_every_experiment_and_method_has_its_recipe():
     for run in (run for name in EXPERIMENTS for run in runs_of(name, METHODS, 1)):
-        assert {word for flag, word in pairwise(run.arguments(None)) if flag == "--config"} <= recipe_paths().keys()
+        assert set(run.recipes) <= recipe_paths().keys()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -74,7 +75,7 @@ def test_a_method_trains_on_made_up_monks(method, lgn, tmp_path):
         (tmp_path / "monks" / name).write_text(
             "".join(f" {row[0] - 1} {' '.join(map(str, row))} data_{i}\n" for i, row in enumerate(rows))
         )
-    lgn("fit", *Run("monk-1", method, 0).arguments(tmp_path), "--trainer.max_steps", 5, "--out", tmp_path)
+    lgn("fit", *Run("monk-1", method, 0).arguments(tmp_path, tmp_path), "--trainer.max_steps", 5, "--out", tmp_path)
     report = json.loads((tmp_path / ("" if method == "mlp" else "model") / "metrics.json").read_text())
     assert report["test"]["samples"] == 40
     if method == "ours":

@@ -15,7 +15,9 @@ def main() -> None:
     parser.add_argument("--experiments", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument(
-        "--seeds", type=int, help="default: 100 for MONK, 10 for other tables, 3 for small image networks, else 1"
+        "--seeds",
+        type=int,
+        help="default: 100 for MONK and Breast Cancer, 10 for Adult, 3 for small image networks, else 1",
     )
     parser.add_argument("--data", type=Path, help="a local data folder; by default the recipes download")
     parser.add_argument("--out", type=Path, default=Path("runs/papers"))

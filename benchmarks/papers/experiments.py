@@ -4,6 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from lgn_lightning.cli.recipe_book import read_recipe
+
+from .source_split import write_split
+
 RESULT = "result.json"
 METHODS = ("product", "zadeh", "lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab", "stochastic", "mlp", "ours")
 """The last is the best that this library does with as many gates, by the recipe `ours/EXPERIMENT`."""
@@ -17,7 +21,7 @@ class Experiment:
         seeds: How many to run by default.
         files: The training and the test data inside a local data folder.
         published: Percent by method, in the order of the papers' METHODS. Where both papers have a figure, the higher.
-        resplits: Whether each seed draws its own test rows, where there is no fixed split.
+        takes_source_split: Whether its one file is split as the papers' source library does it.
         is_tiny: Whether one run of a softmax method also trains all the seeds side by side.
         full_length: The methods that fall short in a short run, and so take the papers' own protocol.
     """
@@ -26,7 +30,7 @@ class Experiment:
     seeds: int
     files: tuple[str, ...]
     published: tuple[float | None, ...]
-    resplits: bool = False
+    takes_source_split: bool = False
     is_tiny: bool = False
     full_length: tuple[str, ...] = ()
 
@@ -56,10 +60,11 @@ EXPERIMENTS = {
     ),
     "breast-cancer": Experiment(
         "Breast Cancer",
-        10,
+        100,
         ("breast-cancer/breast-cancer.data",),
         (75.57, 68.56, 70, 74.29, 70, 76, 75.31),
-        resplits=True,
+        takes_source_split=True,
+        is_tiny=True,
     ),
     "mnist-small": Experiment("MNIST small", 3, ("mnist",), (96.34, 94.52, 93.93, 95.55, 96.31, None, 97.92)),
     "cifar10-small": Experiment("CIFAR-10 small", 3, _CIFAR, (45.75, 45.45, 36.92, 41.14, 42.44, 47.11, 50.79)),
@@ -84,18 +89,25 @@ class Run:
     def folder(self, root: Path) -> Path:
         return root / self.experiment / self.method / f"seed-{self.seed}"
 
-    def arguments(self, data: Path | None) -> list[str]:
-        """For `lgn fit`. Without a data folder, the recipe downloads its data."""
-        name = self.experiment
+    @property
+    def recipes(self) -> list[str]:
+        name, experiment = self.experiment, EXPERIMENTS[self.experiment]
         recipes = [f"ours/{name}"] if self.method == "ours" else [f"paper/{name}", f"method/{self.method}"]
-        if self.method in EXPERIMENTS[name].full_length:
+        if self.method in experiment.full_length:
             # Before the method, since the stochastic paper has a rate of its own.
             recipes[1:1] = ["paper/full-length", *["paper/grey"] * (name == "mnist")]
-        recipes += ["paper/all-data"] * (EXPERIMENTS[name].files[0] in _IMAGES)
+        return recipes + ["paper/all-data"] * (experiment.files[0] in _IMAGES)
+
+    def arguments(self, data: Path | None, folder: Path) -> list[str]:
+        """For `lgn fit`. Without a data folder, the recipe downloads its data. A split is written to `folder`."""
+        experiment, recipes = EXPERIMENTS[self.experiment], self.recipes
         words = [*(word for recipe in recipes for word in ("--config", recipe)), "--seed_everything", str(self.seed)]
-        for flag, file in zip(["--data.path", "--data.test_path"], EXPERIMENTS[self.experiment].files, strict=False):
-            words += [flag, str((data / file).resolve())] if data else []
-        return words + ["--data.split_seed", str(self.seed)] * EXPERIMENTS[self.experiment].resplits
+        files = [data / file for file in experiment.files] if data else []
+        if experiment.takes_source_split:
+            files = write_split(files[0] if files else read_recipe(recipes[0])["data"]["path"], folder)
+        for flag, file in zip(["--data.path", "--data.test_path"], files, strict=False):
+            words += [flag, str(file.resolve())]
+        return words
 
 
 def runs_of(name: str, methods: Collection[str], seeds: int | None) -> list[Run]:

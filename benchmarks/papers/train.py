@@ -26,7 +26,7 @@ def _train(run: Run, root: Path, data: Path | None, threads: int, extra: Sequenc
     folder = run.folder(root)
     folder.mkdir(parents=True, exist_ok=True)
     checkpoint = folder / "last.ckpt"
-    arguments = [*run.arguments(data), "--out", str(folder), *extra]
+    arguments = [*run.arguments(data, folder), "--out", str(folder), *extra]
     arguments += ["--ckpt_path", str(checkpoint)] if checkpoint.exists() else []
     with (
         (folder / "log.txt").open("a") as log,
