@@ -153,7 +153,7 @@ struct Conv {
 struct Gradients {
   const void* y;
   void* x;              // null where it is not needed
-  float* coefficients;  // or a blend's weights
+  float* coefficients;  // or a blend's weights, which may be null too
   float x_factor;
   uint32_t gates_per_row = 1;  // of y. Under a GroupSum, the gates of a group all get the same gradient
   bool by_visit = false;       // the order of y's rows, inside a stack

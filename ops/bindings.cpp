@@ -79,13 +79,14 @@ Tensor blend_op(Tensor x, int64_t batch, Tensor weights, Tensor readers, double 
 }
 
 std::tuple<Tensor, Tensor> blend_backward_op(Tensor grad, Tensor x, Tensor weights, Tensor readers, double least,
-                                             bool need_x) {
+                                             bool need_x, bool need_weights) {
   const ScalarType type = grad.scalar_type();
   const Blend blend = describe_blend(x, grad.size(1), weights, readers, least, type);
   Tensor grad_x = allocate_rows(x, need_x ? blend.inputs : 0, blend.batch, type);
-  Tensor grad_weights = allocate(x, {blend.slots, blend.candidates}, ScalarType::Float);
+  Tensor grad_weights = allocate(x, {need_weights ? blend.slots : 0, blend.candidates}, ScalarType::Float);
   const Gradients gradients = {rows_of(grad, "grad", type, blend.slots, blend.batch, blend.device),
-                               need_x ? out<void>(grad_x) : nullptr, out<float>(grad_weights), 1};
+                               need_x ? out<void>(grad_x) : nullptr, need_weights ? out<float>(grad_weights) : nullptr,
+                               1};
   if (blend.batch)
     blend_backward(blend, gradients);
   else
@@ -285,8 +286,8 @@ LGN_DEFINE(LGN_LIBRARY) {
   m.def("adam(Tensor(a!)[] values, Tensor[] grads, Tensor(b!)[] state, Tensor rate, float[] settings) -> ()");
   m.def("blend(Tensor x, int batch, Tensor weights, Tensor readers, float least, bool bfloat16) -> Tensor");
   m.def(
-      "blend_backward(Tensor grad, Tensor x, Tensor weights, Tensor readers, float least, bool need_x)"
-      " -> (Tensor, Tensor)");
+      "blend_backward(Tensor grad, Tensor x, Tensor weights, Tensor readers, float least, bool need_x,"
+      " bool need_weights) -> (Tensor, Tensor)");
   m.def(
       "conv(Tensor x, Tensor coefficients, Tensor readers, int[] window, int[] pool, bool discrete)"
       " -> (Tensor, Tensor)");

@@ -80,9 +80,9 @@ class Blend(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         _refuse_second_derivative()
-        need_x = ctx.needs_input_grad[0]
-        grad_x, grad_weights = ops.blend_backward(grad, *ctx.saved_tensors, ctx.least, need_x)
-        return grad_x if need_x else None, grad_weights, None, None, None
+        need_x, need_weights = ctx.needs_input_grad[:2]
+        grad_x, grad_weights = ops.blend_backward(grad, *ctx.saved_tensors, ctx.least, need_x, need_weights)
+        return grad_x if need_x else None, grad_weights if need_weights else None, None, None, None
 
 
 class Lookup(torch.autograd.Function):
@@ -99,7 +99,7 @@ class Lookup(torch.autograd.Function):
         grad_x, grad_entries = ops.lookup_backward(grad, x, entries, wires, ctx.factor, need_x)
         if need_x and wires is not None:
             # Reading a wire is a blend of one candidate.
-            grad_x, _ = ops.blend_backward(grad_x, x, entries.new_ones(wires.numel(), 1), wires, 0.0, True)
+            grad_x, _ = ops.blend_backward(grad_x, x, entries.new_ones(wires.numel(), 1), wires, 0.0, True, False)
         return grad_x if need_x else None, grad_entries, None, None
 
 

@@ -109,16 +109,19 @@ def blend(x: Tensor, batch: int, weights: Tensor, candidates: Tensor, least: flo
 
 
 @op(
-    "(Tensor grad, Tensor x, Tensor weights, Tensor candidates, float least, bool need_x) -> (Tensor, Tensor)",
-    lambda grad, x, weights, candidates, least, need_x: (
+    "(Tensor grad, Tensor x, Tensor weights, Tensor candidates, float least, bool need_x, bool need_weights)"
+    " -> (Tensor, Tensor)",
+    lambda grad, x, weights, candidates, least, need_x, need_weights: (
         empty_rows(x, x.shape[0] if need_x else 0, grad.shape[1], grad.dtype),
-        weights.new_empty(weights.shape),
+        weights.new_empty(len(weights) if need_weights else 0, weights.shape[1]),
     ),
 )
-def blend_backward(grad: Tensor, x: Tensor, weights: Tensor, candidates: Tensor, least: float, need_x: bool) -> Any:
+def blend_backward(
+    grad: Tensor, x: Tensor, weights: Tensor, candidates: Tensor, least: float, need_x: bool, need_weights: bool
+) -> Any:
     planned = readers([candidates], x.shape[0], verify=False)
     grad_x, grad_weights = native(x).blend_backward.default(
-        as_rows(grad), as_rows(x), weights.contiguous(), planned, least, need_x
+        as_rows(grad), as_rows(x), weights.contiguous(), planned, least, need_x, need_weights
     )
     return trimmed(grad_x, grad.shape[1]), grad_weights
 

@@ -128,7 +128,8 @@ void blend_forward(const Blend& blend, void* y) {
 void blend_backward(const Blend& blend, const Gradients& gradients) {
   with_elements(blend.storage, blend.output_storage, [&](auto element, auto output) {
     with_lanes(blend.batch, [&](auto lanes) {
-      backward_to_weights<decltype(element), decltype(output), decltype(lanes)>(blend, gradients);
+      if (gradients.coefficients)
+        backward_to_weights<decltype(element), decltype(output), decltype(lanes)>(blend, gradients);
       if (gradients.x) backward_to_inputs<decltype(output), decltype(lanes)>(blend, gradients);
     });
   });

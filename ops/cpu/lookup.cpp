@@ -1,5 +1,5 @@
-// A layer of relaxed lookup tables. A node's rows are copied into floats a piece at a time, so that its long arithmetic
-// is compiled once for each fan-in, and sees no element type or ragged batch.
+// A layer of relaxed lookup tables. Its long arithmetic is compiled once for each fan-in, for whole vectors of floats.
+// Rows of another type or length are copied into such, a piece at a time.
 #include "../backend.h"
 #include "rows.h"
 #include "threads.h"
@@ -10,6 +10,14 @@ namespace {
 constexpr int64_t kPiece = 128;
 using Piece = Floats[kPiece / kLanes];
 
+// Where a piece of a row lies, and one that is needed soon.
+struct Place {
+  float *now, *soon;
+
+  LGN_INLINE Floats get(int k) const { return prefetch_at(soon, k * kLanes), load<Floats>(now, k * kLanes); }
+  LGN_INLINE void set(int k, Floats value) const { prefetch_at(soon, k * kLanes), write(now, k * kLanes, value); }
+};
+
 // Some samples of any row.
 struct Span {
   Storage storage;
@@ -19,8 +27,19 @@ struct Span {
       : storage(layer.storage), batch(layer.batch), first(first), count(std::min(kPiece, batch - first)) {}
 
   int vectors() const { return int((count + kLanes - 1) / kLanes); }
+  bool needs_copies() const { return storage != Storage::kFloat || count % kLanes; }
 
-  // Samples beyond the batch read as 0. Row `soon` is one of the next.
+  Place place_of(const void* rows, int64_t row, int64_t soon, Floats* spare) const {
+    if (needs_copies()) return {reinterpret_cast<float*>(spare), reinterpret_cast<float*>(spare)};
+    return {Rows<float>(rows, batch)[row] + first, Rows<float>(rows, batch)[soon] + first};
+  }
+
+  Place read(const void* rows, int64_t row, int64_t soon, Floats* spare) const {
+    if (needs_copies()) load_row(rows, row, soon, spare);
+    return place_of(rows, row, soon, spare);
+  }
+
+  // Samples beyond the batch read as 0.
   __attribute__((noinline)) void load_row(const void* rows, int64_t row, int64_t soon, Floats* to) const {
     to[vectors() - 1] = Floats{};
     with_real_element(storage, [&](auto element) {
@@ -45,32 +64,33 @@ struct Span {
     });
   }
 
-  void load_inputs(const Lookup& layer, int64_t node, Piece* x) const {
+  void read_inputs(const Lookup& layer, int64_t node, Piece* spare, Place* x) const {
     const int64_t soon = std::min(node + 2, layer.nodes - 1);
-    for (int i = 0; i < layer.fan_in; ++i) load_row(layer.x, layer.input_of(node, i), layer.input_of(soon, i), x[i]);
+    for (int i = 0; i < layer.fan_in; ++i)
+      x[i] = read(layer.x, layer.input_of(node, i), layer.input_of(soon, i), spare[i]);
   }
 };
 
 template <int FanIn>
-void piece_forward(const float* __restrict__ entries, const Piece* __restrict__ x, int vectors,
-                   Floats* __restrict__ y) {
+void piece_forward(const float* __restrict__ entries, const Place* __restrict__ x, int vectors, const Place y) {
   for (int k = 0; k < vectors; ++k) {
     Floats own[FanIn];
-    for (int i = 0; i < FanIn; ++i) own[i] = x[i][k];
-    y[k] = table_value<FanIn>(entries, own);
+    for (int i = 0; i < FanIn; ++i) own[i] = x[i].get(k);
+    y.set(k, table_value<FanIn>(entries, own));
   }
 }
 
-// Replaces the inputs by their gradient, and adds to that of the entries.
-template <int FanIn>
-void piece_backward(const float* __restrict__ entries, Piece* __restrict__ x, int vectors,
-                    const Floats* __restrict__ grad, float factor, float* __restrict__ grad_entries) {
+// Adds to the gradient of the entries. That of the inputs may take their place.
+template <int FanIn, bool NeedsX>
+void piece_backward(const float* __restrict__ entries, const Place* __restrict__ x, int vectors, const Place grad,
+                    float factor, const Place* __restrict__ grad_x, float* __restrict__ grad_entries) {
   Floats moments[1 << FanIn] = {};
   for (int k = 0; k < vectors; ++k) {
-    Floats own[FanIn], grad_x[FanIn];
-    for (int i = 0; i < FanIn; ++i) own[i] = x[i][k], grad_x[i] = Floats{};
-    table_backward<FanIn>(entries, own, grad[k], grad_x, moments);
-    for (int i = 0; i < FanIn; ++i) x[i][k] = factor * grad_x[i];
+    Floats own[FanIn], slopes[FanIn];
+    for (int i = 0; i < FanIn; ++i) own[i] = x[i].get(k), slopes[i] = Floats{};
+    table_backward<FanIn>(entries, own, grad.get(k), slopes, moments);
+    if (NeedsX)
+      for (int i = 0; i < FanIn; ++i) grad_x[i].set(k, factor * slopes[i]);
   }
   float sums[1 << FanIn];
   sum_lanes<1 << FanIn>(moments, sums);
@@ -83,31 +103,39 @@ void lookup_forward(const Lookup& layer, void* y) {
   decltype(&piece_forward<2>) run;
   with_fan_in(layer.fan_in, [&](auto fan_in) { run = piece_forward<fan_in>; });
   in_parallel(layer.nodes, (16 + layer.batch) << (layer.fan_in - 2), [&](int64_t begin, int64_t end) {
-    Piece x[kMostFanIn], values;
+    Piece spare[kMostFanIn], values;
+    Place x[kMostFanIn];
     for (int64_t node = begin; node < end; ++node) {
       for (int64_t first = 0; first < layer.batch; first += kPiece) {
         const Span span(layer, first);
-        span.load_inputs(layer, node, x);
-        run(layer.entries + (node << layer.fan_in), x, span.vectors(), values);
-        span.store_row(values, y, node);
+        span.read_inputs(layer, node, spare, x);
+        run(layer.entries + (node << layer.fan_in), x, span.vectors(), span.place_of(y, node, node + 2, values));
+        if (span.needs_copies()) span.store_row(values, y, node);
       }
     }
   });
 }
 
 void lookup_backward(const Lookup& layer, const Gradients& gradients) {
-  decltype(&piece_backward<2>) run;
-  with_fan_in(layer.fan_in, [&](auto fan_in) { run = piece_backward<fan_in>; });
+  decltype(&piece_backward<2, true>) run;
+  with_fan_in(layer.fan_in,
+              [&](auto fan_in) { run = gradients.x ? piece_backward<fan_in, true> : piece_backward<fan_in, false>; });
   in_parallel(layer.nodes, (16 + layer.batch) << layer.fan_in, [&](int64_t begin, int64_t end) {
-    Piece x[kMostFanIn], grad;
+    Piece spare[kMostFanIn], spare_grad;
+    Place x[kMostFanIn], grad_x[kMostFanIn];
+    const int needed = gradients.x ? layer.fan_in : 0;
     for (int64_t node = begin; node < end; ++node) {
       float* const grad_entries = gradients.coefficients + (node << layer.fan_in);
       std::fill_n(grad_entries, 1 << layer.fan_in, 0.0f);
       for (int64_t first = 0; first < layer.batch; first += kPiece) {
         const Span span(layer, first);
-        span.load_inputs(layer, node, x), span.load_row(gradients.y, node, node + 2, grad);
-        run(layer.entries + (node << layer.fan_in), x, span.vectors(), grad, gradients.x_factor, grad_entries);
-        for (int i = 0; gradients.x && i < layer.fan_in; ++i) span.store_row(x[i], gradients.x, layer.slot_of(node, i));
+        span.read_inputs(layer, node, spare, x);
+        const Place grad = span.read(gradients.y, node, node + 2, spare_grad);
+        for (int i = 0; i < needed; ++i)
+          grad_x[i] = span.place_of(gradients.x, layer.slot_of(node, i), layer.slot_of(node + 2, i), spare[i]);
+        run(layer.entries + (node << layer.fan_in), x, span.vectors(), grad, gradients.x_factor, grad_x, grad_entries);
+        for (int i = 0; span.needs_copies() && i < needed; ++i)
+          span.store_row(spare[i], gradients.x, layer.slot_of(node, i));
       }
     }
   });

@@ -80,7 +80,8 @@ void blend_backward(const Blend& blend, const Gradients& gradients) {
     using Output = decltype(output);
     with_count(blend.batch, blend.x, gradients.y, [&](auto count) {
       constexpr int kCount = decltype(count)::value;
-      launch(blend.device, blend.slots * kWarp, weight_gradient_kernel<Element, Output, kCount>, blend, gradients);
+      if (gradients.coefficients)
+        launch(blend.device, blend.slots * kWarp, weight_gradient_kernel<Element, Output, kCount>, blend, gradients);
       if (gradients.x)
         launch(blend.device, blend.inputs * kWarp, candidate_gradient_kernel<Output, kCount>, blend, gradients);
     });
