@@ -14,10 +14,12 @@ from ..data import LogicDataModule
 from ..data.batches import Batch, Split
 from ..export.c_input import input_type_for
 from ..nn import LookupLayer, architecture
-from ..refit.budget import BudgetSearch
-from ..refit.families import families_for, smallest_family
+from ..refit.budget import BudgetSearch, Candidate
+from ..refit.families import Deep, deep_families, families_for, smallest_family
+from ..refit.hidden import Hidden
 from .discretise import Improver
 from .outcome import our_data
+from .refit import layers_on_top
 from .sweeps import MOST_JUDGING_ROWS, objective_of, rows_and_judges, sweep_size
 
 _USES_OF_A_BATCH = 4
@@ -93,7 +95,11 @@ class Budget(Improver):
             return trained, {}
         search, task = self._start(trained, data)
         chips = bool(self.limits.keys() - {"luts"}), "luts" in self.limits
-        search.run(families_for(*chips, *task), rows_are_fresh=data.makes_new_rows)
+        families = families_for(*chips, *task)
+        # Borrowed rows would flatter any layer that has trained on them.
+        for front in _fronts(trained) if "validation" in data.splits else ():
+            families += deep_families(*chips, front, task[1])
+        search.run(families, rows_are_fresh=data.makes_new_rows)
         as_trained = search.consider(own)
         if "validation" in data.splits:
             best = search.best
@@ -111,15 +117,26 @@ class Budget(Improver):
             "candidates": len(search.candidates),
             "is_as_trained": best is as_trained,
         }
-        return trained if best is as_trained else _holding(circuit, trained), {**report, "frontier": frontier}
+        return trained if best is as_trained else _holding(circuit, best, trained), {**report, "frontier": frontier}
 
 
-def _holding(circuit: Circuit, trained: Any) -> Any:
-    """A copy of the model with this circuit as its network."""
-    (stage,), head, model = circuit.stages, circuit.head, trained.snapshot()
+def _fronts(trained: Any) -> Iterator[Hidden]:
+    """The layers that gradients have trained, with and without those that `Refit` would replace."""
+    parts = list(trained.network)
+    _, *layers, _ = (one for one in architecture.flatten(parts) if not isinstance(one, torch.nn.Unflatten))
+    depths = {len(layers) - 1} if trained.refits else {len(layers) - layers_on_top(layers), len(layers)}
+    for last in (layers[depth - 1] for depth in sorted(depths - {0})):
+        yield Hidden(parts[: parts.index(last) + 1], trained.device)
+
+
+def _holding(circuit: Circuit, chosen: Candidate, trained: Any) -> Any:
+    """A copy of the model with this circuit, of the family of `chosen`, as its network."""
+    stage, head, model = circuit.stages[-1], circuit.head, trained.snapshot()
+    family = chosen.origin and chosen.origin[0]
+    below = list(model.network)[: len(family.front.layers) if isinstance(family, Deep) else 1]
     layer = LookupLayer(stage.inputs, stage.outputs, stage.fan_in)
     layer.from_stages([stage])
     top = model.network[-1].with_head(head)
-    model.adopt(architecture.assemble([model.encoder, layer, top]), model.classes)
+    model.adopt(architecture.assemble([*architecture.flatten(below), layer, top]), model.classes)
     model.to(trained.device).eval().to_circuit().take_findings_of(circuit)
     return model

@@ -1,5 +1,6 @@
 """Replaces the top of a gradient-trained network by lookup tables."""
 
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -14,6 +15,13 @@ from ..refit.growth import DEFAULT_SWEEPS, DEFAULT_TAU
 from .discretise import Improver
 from .outcome import our_data
 from .sweeps import Sweeps, check_sizes
+
+
+def layers_on_top(layers: Sequence[Any]) -> int:
+    """How many a refitted layer replaces: the dense ones above a convolution, or else the last."""
+    if all(isinstance(layer, Wired | LearnedThresholds) for layer in layers):
+        return 1
+    return len(list(takewhile(lambda layer: isinstance(layer, Wired), reversed(layers))))
 
 
 class Refit(Improver):
@@ -48,9 +56,7 @@ class Refit(Improver):
 
     def _with_new_top(self, network: Any, data: LogicDataModule) -> LogicSequential:
         encoder, *layers, head = architecture.flatten(network)
-        dense = len(list(takewhile(lambda layer: isinstance(layer, Wired), reversed(layers))))
-        has_front = any(not isinstance(layer, Wired | LearnedThresholds) for layer in layers)
-        replaced = whole_number("Refit's layers", self.layers or (dense if has_front else 1), 0, len(layers))
+        replaced = whole_number("Refit's layers", self.layers or layers_on_top(layers), 0, len(layers))
         top = {"type": LookupLayer.__name__, "out_features": head.classes, "fan_in": self.fan_in}
         if head.kind == "classes":
             head = GroupSum(head.classes, self.tau or DEFAULT_TAU)

@@ -180,10 +180,11 @@ class Booster:
         lows, ends = (256 * np.searchsorted(columns, tests[bits, 0]) + tests[bits, side] + side - 1 for side in (1, 2))
         cuts = np.unique(np.r_[0, lows, ends])
         pieces = (np.searchsorted(cuts, np.arange(256 * len(columns)), "right") - 1).astype(np.int32).reshape(-1, 256)
-        bins = np.stack(
-            [own.take(self._columns[column]) for own, column in zip(pieces * count, columns, strict=True)], 1
-        )
-        sums = self._histogram(bins + cells[:, None], len(cuts) * count, by_row).reshape(len(cuts), count, -1)
+        # Padded, since lines whose length is a power of two evict each other from the cache when they are transposed.
+        bins = np.empty((len(columns), len(cells) + 16), np.int32)[:, : len(cells)]
+        for line, own, column in zip(bins, pieces * count, columns, strict=True):
+            np.add(own.take(self._columns[column]), cells, out=line)
+        sums = self._histogram(bins.T, len(cuts) * count, by_row).reshape(len(cuts), count, -1)
         before = np.zeros((len(cuts) + 1, *sums.shape[1:]))
         np.cumsum(sums, 0, dtype=float, out=before[1:])
         ones = (before[np.searchsorted(cuts, ends)] - before[np.searchsorted(cuts, lows)]).astype(np.float32)

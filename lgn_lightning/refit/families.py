@@ -10,12 +10,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from ..circuit import Circuit
-from ..nn import Encoder, GroupSum, LookupLayer
+from ..nn import BitEncoder, Encoder, GroupSum, LookupLayer
 from .boosting import Booster, TermShape
+from .hidden import Hidden
 from .objective import Objective
 from .search import Search
 
-_MOST_BOOSTED_SCORES = 2**19
+_MOST_BOOSTED_SCORES, _MOST_HIDDEN_BITS = 2**19, 2**28
 
 
 class Family(ABC):
@@ -83,6 +84,23 @@ class Refitted(Family):
         return nodes, Circuit(self._search.stages(nodes), self.target.names, self.encoder.encoding, self._search.tau)
 
 
+class Deep(Family):
+    """Another family on top of trained layers. A node of those that the top does not read costs nothing."""
+
+    def __init__(self, front: Hidden, top: Family) -> None:
+        super().__init__(front.layers[0], top.objective)
+        self.front, self._top, self.least, self.most = front, top, top.least, top.most
+        self.most_rows = min(top.most_rows, max(_MOST_HIDDEN_BITS // top.encoder.out_features, 2**10))
+        self._latest: tuple[Tensor, Tensor] | None = None
+
+    def sweep(self, state: Any, size: int, batch: Sequence[Tensor], seed: int) -> tuple[Any, Circuit]:
+        rows, *truth = batch
+        if self._latest is None or self._latest[0] is not rows:
+            self._latest = rows, self.front.bits(rows)
+        state, top = self._top.sweep(state, size, (self._latest[1], *truth), seed)
+        return state, Circuit([*self.front.stages, *top.stages], top.head, self.encoder.encoding)
+
+
 def smallest_family(*task: Any) -> Family:
     return Boosted(TermShape(2, 2, 1, 1), *task)
 
@@ -108,3 +126,11 @@ def families_for(on_processor: bool, on_fpga: bool, encoder: Encoder, objective:
     openings = (30, 100) if is_thrifty else (8 * is_table,)
     softnesses = (0.4, 0.65) if on_fpga else (0.5,)
     return [*boosted, *(Refitted(6, softness, opening, *task) for softness in softnesses for opening in openings)]
+
+
+def deep_families(on_processor: bool, on_fpga: bool, front: Hidden, objective: Objective) -> list[Family]:
+    """Each hidden node that a top reads costs the nodes below it. So tops open few, and the narrowest read two."""
+    task = BitEncoder(front.outputs), objective
+    if objective.target.kind == "classes":
+        return [Deep(front, Refitted(fan_in, 0.5, 30, *task)) for fan_in in (2, 6)]
+    return [Deep(front, families_for(on_processor, on_fpga, *task)[0])]

@@ -9,16 +9,15 @@ import torch
 from torch import nn
 
 from ..circuit import Stage
-from ..nn import LogicSequential
 from . import native, twin
 from .growth import Growth
+from .hidden import Hidden
 from .job import LINE_BITS, MOST_UNITS, AddUp, Nodes, Sweep
 from .objective import Objective
 
 _UNITS, _SHRINK, _SHARE, _OPENING, _THOROUGH_TILES = 8, 1, 128, 8, 6
 _HEAVIEST_ROW = 2
 _MOST_BITS, _MOST_SCORES, _MOST_ROWS = 2**32, 2**26, 2**18
-_VALUES_AT_ONCE = {True: 2**22, False: 2**28}  # on a CPU, and on a GPU
 
 
 def _reversed(tables: np.ndarray, fan_in: int) -> np.ndarray:
@@ -56,7 +55,7 @@ class Search:
         self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features
         self._searches, self._add_up, self._rank, self._opening = searches, add_up, rank, opening
         encoding = below[0].encoding
-        self._hidden = LogicSequential(*below) if len(below) > 1 else None
+        self._hidden = Hidden(below, self._layer.wires.device) if len(below) > 1 else None
         tests = encoding.tests if self._hidden is None else np.arange(self._bits)[:, None] * [1, 0, 0] + [0, 1, 1]
         # A search looks at some tiles of bits, so each tile must be a fair sample of them all.
         self._bit_at = np.random.default_rng(0).permutation(self._bits)
@@ -94,14 +93,10 @@ class Search:
         wires = self._bit_at[nodes.wires.T.reshape(nodes.wires.shape[2], -1)[::-1]]
         return [Stage(self._bits, _reversed(nodes.tables.T.ravel(), len(wires)), wires)]
 
-    @torch.no_grad()
     def pack(self, rows: torch.Tensor, for_search: bool = True) -> Any:
         """The candidate bits of a batch."""
         if self._hidden is not None:
-            widest = max(getattr(layer, "out_features", 1) for layer in self._hidden)
-            wires = self._layer.wires
-            parts = rows.split(max(_VALUES_AT_ONCE[wires.is_cpu] // widest, 64))
-            rows = torch.cat([(self._hidden.eval()(part.to(wires.device)) > 0.5).contiguous().cpu() for part in parts])
+            rows = self._hidden.bits(rows)
         backend = native if native.library() else twin
         return backend.Bits(rows.flatten(1).cpu().numpy(), self._tests, for_search)
 
