@@ -3,11 +3,13 @@
 import copy
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from benchmarks.papers.records import Record, read_records
 from benchmarks.papers.report import results_page
 from benchmarks.papers.side_by_side import joined
+from benchmarks.papers.source_split import write_split
 from lgn_lightning import GroupSum, LogicLayer, LogicSequential
 
 
@@ -33,3 +35,11 @@ def test_a_figure_is_reached_within_three_tenths_or_two_standard_errors():
 
 def test_the_published_page_is_that_of_the_records():
     assert (Path(__file__).parents[1] / "docs" / "results.md").read_text() == results_page(read_records())
+
+
+def test_the_source_split_tests_on_the_first_quarter_of_a_seeded_shuffle_of_the_complete_rows(tmp_path):
+    lines = [f"row{number},{'?' if number % 7 == 3 else '01'}" for number in range(50)]
+    (tmp_path / "all.data").write_text("\n".join(lines))
+    train, test = (path.read_text().split() for path in write_split(tmp_path / "all.data", tmp_path))
+    complete = [line for line in lines if "?" not in line]
+    assert test + train == [complete[place] for place in np.random.RandomState(0).permutation(43)] and len(test) == 11

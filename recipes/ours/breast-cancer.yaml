@@ -1,8 +1,4 @@
-# Breast Cancer with the papers' 640 gates, by the search that suits MONK-3's noise
+# Breast Cancer with the papers' 640 gates in one layer, briefly trained
 extends: paper/breast-cancer
-model: {tau: 0.5}
-trainer:
-  max_steps: 200
-  callbacks:
-    - class_path: lgn_lightning.callbacks.SearchGates
-      init_args: {price: 2, hottest: 3, coldest: 1, moves_per_gate: 2000}
+model: {depth: 1, width: 640, tau: 40, init: residual_ab, lr: 0.05, schedule: null, freeze: 0.7}
+trainer: {max_steps: 150}

@@ -1,4 +1,4 @@
-# Papers: Breast Cancer (Ljubljana), 207 training and 70 test rows, 5 × 128 gates
+# Papers: Breast Cancer (Ljubljana), 5 × 128 gates. `benchmarks.papers` gives it their 207 training and 70 test rows
 extends: paper/base
 data_type: table
 data:
