@@ -52,11 +52,18 @@ def test_a_rule_that_needs_depth_gets_it_within_the_budget(limits, tmp_path):
     CompiledC(circuit).verify(circuit.encoding.prepare(BITS))
 
 
-def test_numbers_get_depth_too():
-    frame = pd.DataFrame(BITS.astype(int)).add_prefix("bit").assign(y=5.0 + 3 * PARITY)
-    data = TableDataModule(frame, "y", task="regression", val_fraction=0.2)
-    model = fitted(LogicRegressor(layers=parity_layers()), data, max_flash=4000)
-    assert layer_types(model)[0] == "LutLayer" and model.report["test"]["r2"] > 0.95
+@pytest.mark.parametrize(
+    ("kind", "task", "targets", "score"),
+    [
+        (LogicRegressor, "regression", {"y": 5.0 + 3 * PARITY}, "r2"),
+        (LogicClassifier, "multilabel", {"odd": PARITY, "even": 1 - PARITY}, "micro_f1"),
+    ],
+)
+def test_other_tasks_get_depth_too(kind, task, targets, score):
+    frame = pd.DataFrame(BITS.astype(int)).add_prefix("bit").assign(**targets)
+    data = TableDataModule(frame, list(targets), task=task, val_fraction=0.2)
+    model = fitted(kind(layers=parity_layers()), data, max_flash=4000)
+    assert layer_types(model)[0] == "LutLayer" and model.report["test"][score] > 0.95
     assert model.to_circuit().costs().flash <= 4000
 
 
