@@ -43,16 +43,16 @@ class Experiment:
         return found if self.files[0] in _IMAGES else found | {"ours": best}
 
 
-def _monk(number: int, *published: float | None) -> Experiment:
+def _monk(number: int, *published: float | None, full_length: tuple[str, ...] = ()) -> Experiment:
     files = f"monks/monks-{number}.train", f"monks/monks-{number}.test"
-    return Experiment(f"MONK-{number}", 100, files, published, is_tiny=True)
+    return Experiment(f"MONK-{number}", 100, files, published, is_tiny=True, full_length=full_length)
 
 
 _CIFAR = ("cifar10-5bit",)
 _IMAGES = ("mnist", *_CIFAR)
 _MAIN = ("product", "stochastic")
 EXPERIMENTS = {
-    "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100),
+    "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100, full_length=METHODS[2:5]),
     "monk-2": _monk(2, 78.24, 89.32, 56.94, 61.57, 49.77, None, 100),
     "monk-3": _monk(3, 95.37, 91.74, 93.98, 78.24, 69.44, None, 93.5),
     "adult": Experiment(
@@ -93,10 +93,14 @@ class Run:
     def recipes(self) -> list[str]:
         name, experiment = self.experiment, EXPERIMENTS[self.experiment]
         recipes = [f"ours/{name}"] if self.method == "ours" else [f"paper/{name}", f"method/{self.method}"]
+        has_images = experiment.files[0] in _IMAGES
         if self.method in experiment.full_length:
             # Before the method, since the stochastic paper has a rate of its own.
-            recipes[1:1] = ["paper/full-length", *["paper/grey"] * (name == "mnist")]
-        return recipes + ["paper/all-data"] * (experiment.files[0] in _IMAGES)
+            recipes[1:1] = [
+                "paper/full-length" if has_images else "paper/full-length-table",
+                *["paper/grey"] * (name == "mnist"),
+            ]
+        return recipes + ["paper/all-data"] * has_images
 
     def arguments(self, data: Path | None, folder: Path) -> list[str]:
         """For `lgn fit`. Without a data folder, the recipe downloads its data. A split is written to `folder`."""
