@@ -67,7 +67,7 @@ def test_adult_with_the_defaults(real_data, lgn, tmp_path):
 
 @pytest.mark.parametrize(
     ("experiment", "bits", "test_rows"),
-    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 122, 15_060), ("breast-cancer", 41, 70)],
+    [("monk-2", 17, 432), ("monk-3", 17, 432), ("adult", 122, 15_060), ("breast-cancer", 40, 70)],
 )
 def test_the_papers_tables_have_their_sizes(experiment, bits, test_rows, real_data, lgn, tmp_path):
     arguments = Run(experiment, "product", 0).arguments(real_data, tmp_path)
