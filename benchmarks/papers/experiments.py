@@ -51,8 +51,9 @@ def _monk(number: int, *published: float | None, full_length: tuple[str, ...] = 
 _CIFAR = ("cifar10-5bit",)
 _IMAGES = ("mnist", *_CIFAR)
 _MAIN = ("product", "stochastic")
+_LUKASIEWICZ = ("lukasiewicz", "lukasiewicz-a", "lukasiewicz-ab")
 EXPERIMENTS = {
-    "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100, full_length=METHODS[2:5]),
+    "monk-1": _monk(1, 100, 100, 100, 100, 100, None, 100, full_length=_LUKASIEWICZ),
     "monk-2": _monk(2, 78.24, 89.32, 56.94, 61.57, 49.77, None, 100),
     "monk-3": _monk(3, 95.37, 91.74, 93.98, 78.24, 69.44, None, 93.5),
     "adult": Experiment(
