@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .models import LogicGateClassifier as LogicGateClassifier
     from .models import LogicGateRegressor as LogicGateRegressor
     from .models import LogicRegressor as LogicRegressor
+    from .nn import Contrast2d as Contrast2d
     from .nn import GraphedStep as GraphedStep
     from .nn import GroupSum as GroupSum
     from .nn import ImageEncoder as ImageEncoder
@@ -29,6 +30,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "Circuit": "circuit",
     "GraphedStep": "nn",
+    "Contrast2d": "nn",
     "GroupSum": "nn",
     "ImageEncoder": "nn",
     "LogicClassifier": "models",

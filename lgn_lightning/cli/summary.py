@@ -31,7 +31,8 @@ class Narrator(Callback):
         shape = (
             f"{len(widths)} × {widths[0]:,}" if len(set(widths)) == 1 else ", ".join(f"{width:,}" for width in widths)
         )
-        shape = "one of lookup tables, refitted" if getattr(pl_module, "refits", False) else shape
+        if getattr(pl_module, "refits", False):
+            shape = "one of lookup tables, refitted" + " on top of the others" * (len(pl_module.network) > 3)
         sums = f"{len(data.classes)} {data.kind.removesuffix('s' * (len(data.classes) == 1))}"
         print(
             *data.notes,

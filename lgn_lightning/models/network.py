@@ -69,7 +69,7 @@ class LogicNetwork(Pretrained):
         rewire: The first share of the run, over which wiring is learned. After it, the wires are fixed.
         wire_lr: The learning rate of learned wires.
         method: "gradient" trains layers of gates, as in the papers. "refit" searches for one voting layer of lookup
-            tables, and takes only `tau`, `class_weights` and the three below.
+            tables, and takes only `tau`, `class_weights`, the three below, and `layers` that have nothing to learn.
         nodes: The most tables, or for numbers and labels, terms. Validation data picks the size, up to this.
         fan_in: The inputs of each, from 2 to 6.
         searches: The wires that each chooses again in a sweep.
@@ -114,8 +114,8 @@ class LogicNetwork(Pretrained):
             share_of_run(name, settings[name])
         for name in ("beta_lr", "wire_lr"):
             positive_number(name, settings[name], or_zero=True)
-        if one_of("method", method, ("gradient", "refit")) == "refit" and (depth or width or layers):
-            raise ValueError("refitting makes one layer of `nodes` tables: leave out `depth`, `width` and `layers`")
+        if one_of("method", method, ("gradient", "refit")) == "refit" and (depth or width):
+            raise ValueError("refitting makes one layer of `nodes` tables: leave out `depth` and `width`")
         check_sizes(nodes, fan_in, searches)
         gates = GateSettings(*(settings[name] for name in _GATE_SETTINGS))
         self.plan = NetworkPlan(settings["depth"], settings["width"], settings["tau"], gates, layers, encoder, classes)
@@ -145,7 +145,7 @@ class LogicNetwork(Pretrained):
         if not self.plan.layers:
             return recipe
         _, *layers, head = self.describe()["layers"]
-        return recipe | {"layers": layers, "tau": head["tau"]}
+        return recipe | {"layers": layers[:-1] if self.hparams["method"] == "refit" else layers, "tau": head["tau"]}
 
     def rename_classes(self, labels: Sequence[Label]) -> None:
         """Gives the classes other labels, in the same order. The model's scores still hold."""

@@ -88,8 +88,17 @@ class NetworkPlan:
     def build_for_refitting(
         self, encoder: Encoder, classes: Sequence[Label], fan_in: int, data: Facts
     ) -> LogicSequential:
-        top = LookupLayer(encoder.out_features, len(classes), fan_in)
-        return architecture.assemble([encoder, top, self._head(len(classes), 0, data.kind, data.targets)])
+        if any(issubclass(architecture.kind_of(part), GroupSum | LookupLayer) for part in self.layers):
+            raise ValueError("refitting adds its own LookupLayer and GroupSum: leave them out of `layers`")
+        top = {"type": LookupLayer.__name__, "out_features": len(classes), "fan_in": fan_in}
+        head = self._head(len(classes), 0, data.kind, data.targets)
+        network = architecture.assemble([encoder, *self.layers, top, head])
+        if untrained := [type(layer).__name__ for layer in network if list(layer.parameters())]:
+            raise ValueError(
+                f"refitting would leave the {untrained[0]} in `layers` untrained: "
+                "train by gradients, and add the Refit callback"
+            )
+        return network
 
     def build(self, encoder: Encoder, classes: Sequence[Label], data: Facts) -> LogicSequential:
         parts, count = self.layers, len(classes)

@@ -1,6 +1,7 @@
 """Layers and encoders. They are plain `torch.nn.Module`s, and work in any training loop."""
 
 from .architecture import register_layer
+from .contrast import Contrast2d
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, SensorEncoder, TableEncoder
@@ -15,6 +16,7 @@ from .thresholds import LearnedThresholds
 
 __all__ = [
     "BitEncoder",
+    "Contrast2d",
     "Encoder",
     "GateLayer",
     "GraphedStep",

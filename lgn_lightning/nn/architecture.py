@@ -9,6 +9,7 @@ from torch import nn
 
 from ..circuit.head import check_groups
 from ..common.checks import whole_number
+from .contrast import Contrast2d
 from .conv import LogicConv2d, OrPool2d
 from .dense import LogicLayer
 from .encoders import BitEncoder, Encoder, ImageEncoder, SensorEncoder, TableEncoder
@@ -20,7 +21,7 @@ from .thresholds import LearnedThresholds, thermometers
 
 MOST_LAYERS = 1024
 _ENCODERS = (BitEncoder, ImageEncoder, TableEncoder, SensorEncoder)
-_LAYERS = (LearnedThresholds, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, LutLayer)
+_LAYERS = (LearnedThresholds, Contrast2d, LogicLayer, LogicConv2d, OrPool2d, LookupLayer, LutLayer)
 _OURS = (*_ENCODERS, *_LAYERS, GroupSum, WeightedSum)
 _registered: dict[str, Any] = {kind.__name__: kind for kind in _OURS}
 
@@ -125,9 +126,9 @@ def assemble(
                 raise ValueError(f"layer {index} (Unflatten) cannot be saved in a model: it changes the shape {shape}")
             continue
         given: dict[str, Any] = {"in_features": math.prod(shape), "in_shape": shape}
-        if kind_of(part) is LearnedThresholds:
+        if kind_of(part) in (LearnedThresholds, Contrast2d):
             if len(chain) > 1:
-                raise ValueError(f"layer {index} (LearnedThresholds) must come right after the encoder")
+                raise ValueError(f"layer {index} ({kind_of(part).__name__}) must come right after the encoder")
             given["levels"] = thermometers(chain[0].encoding)
         layer = as_module(part, {**(defaults or {}), **given})
         if is_flat and hasattr(layer, "shape_after"):

@@ -83,7 +83,7 @@ class OrPool2d(Described):
 
     def shape_after(self, shape: Sequence[int]) -> Shape:
         if len(shape) != 3:
-            raise ValueError("an OrPool2d must follow a LogicConv2d, another OrPool2d or an ImageEncoder")
+            raise ValueError("an OrPool2d must follow an ImageEncoder, or another layer over an image")
         self.check_fits(shape[1:])
         return (shape[0], *self.sliding.grid(*shape[1:]))
 

@@ -24,6 +24,7 @@ class Hidden:
 
     Attributes:
         stages: Their discrete form.
+        tests: Those by which the search reads each output from `packed`.
     """
 
     def __init__(self, layers: Sequence[Any], device: torch.device) -> None:
@@ -31,11 +32,15 @@ class Hidden:
         whole = lower(LogicSequential(*layers, nn.Flatten(), GroupSum(1))).circuit
         self.stages, self.outputs = whole.stages, whole.stages[-1].outputs
         places = np.arange(self.outputs)
-        groups = np.bincount(places // 8)
-        self._circuit = Circuit(self.stages, Head(Target(len(groups)), groups, 128 >> places % 8), whole.encoding)
+        groups, digits = np.bincount(places // 8), 128 >> places % 8
+        self.tests = np.column_stack([places // 8, digits, digits, digits])
+        self._circuit = Circuit(self.stages, Head(Target(len(groups)), groups, digits), whole.encoding)
+
+    def packed(self, rows: Tensor) -> np.ndarray:
+        """The outputs as `np.packbits` gives them, for a batch that the encoder takes."""
+        parts = self.layers[0].prepare(rows).split(max(8 * _SUMS_AT_ONCE // self.outputs, 512))
+        return np.concatenate([to_numpy(self._circuit.run(one.to(self._device))[0]).astype(np.uint8) for one in parts])
 
     def bits(self, rows: Tensor) -> Tensor:
-        """Bool [rows, outputs] on the CPU, for a batch that the encoder takes."""
-        parts = self.layers[0].prepare(rows).split(max(8 * _SUMS_AT_ONCE // self.outputs, 512))
-        sums = np.concatenate([to_numpy(self._circuit.run(one.to(self._device))[0]).astype(np.uint8) for one in parts])
-        return torch.from_numpy(np.unpackbits(sums, 1, self.outputs).view(bool))
+        """The same as bool [rows, outputs], on the CPU."""
+        return torch.from_numpy(np.unpackbits(self.packed(rows), 1, self.outputs).view(bool))

@@ -56,7 +56,7 @@ def _by_place(values: np.ndarray, rows: int, dtype: type) -> np.ndarray:
 
 
 class Bits:
-    """Rows of bytes as packed bits. Bit i is 1 where byte `tests[i, 0]` lies from `tests[i, 1]` to `tests[i, 2]`."""
+    """Rows of bytes as packed bits. A test is (byte, low, high, mask), and holds where low ≤ byte & mask ≤ high."""
 
     def __init__(self, rows: np.ndarray, tests: np.ndarray, for_search: bool = True) -> None:
         self.rows, self.features = len(rows), len(tests)
@@ -66,7 +66,7 @@ class Bits:
         by_row = None if self._by_row is None else self._by_row.ctypes.data
         self._record = _Bits(by_row, self._by_feature.ctypes.data, self._blocks, tiles)
         rows, tests = np.ascontiguousarray(rows, np.uint8), np.ascontiguousarray(tests, np.int32)
-        _call("lgn_pack", self._record, rows, *rows.shape, tests, self.features)
+        _call("lgn_pack", self._record, rows, *rows.shape, tests.reshape(self.features, 4), self.features)
 
     def _nodes(self, nodes: Nodes, rounds: int) -> Any:
         if rounds and not 0 <= nodes.wires.min() <= nodes.wires.max() < self.features:

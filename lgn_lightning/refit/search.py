@@ -54,9 +54,8 @@ class Search:
         *below, self._layer, head = parts
         self.classes, self.tau, self._bits = head.classes, head.tau, self._layer.in_features
         self._searches, self._add_up, self._rank, self._opening = searches, add_up, rank, opening
-        encoding = below[0].encoding
         self._hidden = Hidden(below, self._layer.wires.device) if len(below) > 1 else None
-        tests = encoding.tests if self._hidden is None else np.arange(self._bits)[:, None] * [1, 0, 0] + [0, 1, 1]
+        tests = self._hidden.tests if self._hidden else np.insert(below[0].encoding.tests.astype(int), 3, 255, axis=1)
         # A search looks at some tiles of bits, so each tile must be a fair sample of them all.
         self._bit_at = np.random.default_rng(0).permutation(self._bits)
         self._tests = tests[self._bit_at]
@@ -66,8 +65,7 @@ class Search:
     @property
     def most_rows(self) -> int:
         """Those that one sweep takes, which bounds its memory."""
-        bits = self._bits * (1 if self._hidden is None else 8)
-        return max(min(_MOST_ROWS, _MOST_BITS // bits, _MOST_SCORES // self.classes), LINE_BITS)
+        return max(min(_MOST_ROWS, _MOST_BITS // self._bits, _MOST_SCORES // self.classes), LINE_BITS)
 
     def nodes(self) -> Nodes:
         """Those of the layer, or none if it is yet to be fitted."""
@@ -95,10 +93,9 @@ class Search:
 
     def pack(self, rows: torch.Tensor, for_search: bool = True) -> Any:
         """The candidate bits of a batch."""
-        if self._hidden is not None:
-            rows = self._hidden.bits(rows)
+        values = self._hidden.packed(rows) if self._hidden else rows.flatten(1).cpu().numpy()
         backend = native if native.library() else twin
-        return backend.Bits(rows.flatten(1).cpu().numpy(), self._tests, for_search)
+        return backend.Bits(values, self._tests, for_search)
 
     def scores(self, bits: Any, nodes: Nodes) -> np.ndarray:
         """[rows, sums], as the network would give them."""

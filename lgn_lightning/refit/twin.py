@@ -40,7 +40,7 @@ class Bits:
 
     def __init__(self, rows: np.ndarray, tests: np.ndarray, for_search: bool = True) -> None:
         self.rows, self.features = len(rows), len(tests)
-        values = rows.T[tests[:, 0]]
+        values = rows.T[tests[:, 0]] & tests[:, 3:].astype(np.uint8)
         self._bits = (values >= tests[:, 1:2].astype(np.uint8)) & (values <= tests[:, 2:3].astype(np.uint8))
 
     def _cells(self, wires: np.ndarray, rows: Any = slice(None)) -> np.ndarray:

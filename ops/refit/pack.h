@@ -7,7 +7,7 @@
 
 // A bit that is 1 where a column's byte lies from `low` to `high`.
 struct Test {
-  int32_t column, low, high;
+  int32_t column, low, high, mask;
 };
 
 // Eight 64 × 64 matrices of bits, one in each 64-bit lane of the lines.
@@ -70,7 +70,8 @@ inline void pack(const Bits& bits, const uint8_t* rows, int64_t count, int64_t c
           Bytes word = {};
           for (int bit = 0; bit < 8; ++bit) {
             const Bytes values =
-                load<Bytes>(&scratch[worker][test.column * kLineBits + bit * 64 + part * kVectorBytes]);
+                load<Bytes>(&scratch[worker][test.column * kLineBits + bit * 64 + part * kVectorBytes]) &
+                uint8_t(test.mask);
             word |= Bytes(values - uint8_t(test.low) <= uint8_t(test.high - test.low)) & uint8_t(1 << bit);
           }
           store(lines[feature % 64] + part * kVectorBytes / 8, word);

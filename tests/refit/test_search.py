@@ -16,6 +16,7 @@ def problem(seed, rows, columns, features, classes):
     tests = np.column_stack(
         [generator.integers(columns, size=features), np.sort(generator.integers(256, size=(features, 2)))]
     )
+    tests = np.column_stack([tests, generator.choice([255, 255, 0xB5, 0x4E], features)])
     labels = (values[:, 0] // 64 + (values[:, -1] > 99) + (generator.random(rows) < 0.1)) % classes
     return values, tests, Sweep(labels, generator.uniform(0, 15, rows), np.array([0, 1, 2, 0, 3, 1, 2]), seed, 2.5)
 
@@ -99,7 +100,7 @@ def test_boosting_equals_its_twin_on_any_number_of_threads(fan_in, has_curve, sh
 
 
 def test_a_terms_cell_takes_its_share_of_the_weighted_mean():
-    values, tests = np.arange(8, dtype=np.uint8)[:, None], np.array([[0, 4, 255], [0, 2, 5]])
+    values, tests = np.arange(8, dtype=np.uint8)[:, None], np.array([[0, 4, 255, 255], [0, 2, 5, 255]])
     targets, weights = np.array([[10, 30, -8, -8, 0, 100, 7, 9]]), np.array([1, 3, 1, 1, 1, 0, 1, 1]) * 10**6
     terms = Nodes(np.array([[[0, 1]]], np.int32), np.zeros((1, 1, 4), np.int32))
     boost = Boost(0 * targets, targets, weights, None, False, 0, 256, 1)
