@@ -130,6 +130,8 @@ def assemble(
             if len(chain) > 1:
                 raise ValueError(f"layer {index} ({kind_of(part).__name__}) must come right after the encoder")
             given["levels"] = thermometers(chain[0].encoding)
+        if len(chain) == 1 and isinstance(chain[0], ImageEncoder):
+            given["image"] = (len(chain[0].encoding.thresholds), *chain[0].encoding.shape)
         layer = as_module(part, {**(defaults or {}), **given})
         if is_flat and hasattr(layer, "shape_after"):
             chain.append(nn.Unflatten(1, shape))

@@ -139,8 +139,9 @@ class Contrast2d(Described):
                 planes, first = range(colour, self.in_shape[0], self._colours)[value - 1 :: value], len(parts)
                 parts += [_parity(planes[at : at + MOST_FAN_IN]) for at in range(0, len(planes), MOST_FAN_IN)]
                 digits.append(_parity(range(first, len(parts))))
-        of_parts = Window((len(parts), *self.in_shape[1:]), (1, 1))
-        return [_stage(Window(self.in_shape, (1, 1)), parts), _stage(of_parts, digits)]
+        pixels = Window(self.in_shape, (1, 1))
+        of_parts = Window((len(parts), *pixels.grid), (1, 1))
+        return [_stage(pixels, parts), _stage(of_parts, digits)]
 
     def to_stages(self) -> list[Stage]:
         cells = np.arange(self._colours * _DIGITS * 4).reshape(self._colours, _DIGITS, 2, 2).transpose(0, 2, 3, 1)
@@ -154,7 +155,8 @@ class Contrast2d(Described):
         for level in self.brightness:
             tests += [([len(parts)], _numbers(1) == value) for value in (1, 0)]
             parts.append((cells[self._green, 0, 0].tolist(), _numbers(_DIGITS) >= level))
-        of_digits = Window((self._colours * _DIGITS, *self.in_shape[1:]), (2, 2))
+        _, height, width = self.in_shape
+        of_digits = Window((self._colours * _DIGITS, height, width), (2, 2))
         of_parts = Window((len(parts), *of_digits.grid), (1, 1))
         return [*self._binary_stages(), _stage(of_digits, parts), _stage(of_parts, tests)]
 

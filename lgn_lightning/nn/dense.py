@@ -1,5 +1,6 @@
 """The layer of gates that may read any two of its inputs."""
 
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import torch
@@ -33,6 +34,8 @@ class LogicLayer(Wired, GateLayer):
         grad_factor: Multiplies the gradient of the input, against its fading in deep networks.
         parametrisation: A gate has 16 "logits", or 4 parameters for the entries of its "truth_table".
         candidates: Under learned wiring, the wires that each input chooses among.
+        image: The (thresholds, colours, height, width) of an `ImageEncoder` before it. Learned wiring then looks mostly
+            for neighbouring pixels. Our models fill it in.
 
     Attributes:
         learned_wires: Under learned wiring, the candidates and their logits; else None.
@@ -49,13 +52,16 @@ class LogicLayer(Wired, GateLayer):
         grad_factor: float = 1.0,
         parametrisation: Parametrisation = "logits",
         candidates: int = 16,
+        image: Sequence[int] | None = None,
     ) -> None:
         in_features, out_features = whole_number("in_features", in_features), whole_number("out_features", out_features)
         super().__init__(out_features, tnorm, sampler, init, grad_factor, parametrisation)
         self.in_features, self.out_features = in_features, out_features
         self.wiring = one_of("wiring", wiring, get_args(Wiring))
         self.candidates = whole_number("candidates", candidates)
-        self.learned_wires = LearnedWires(in_features, out_features, self.candidates) if wiring == "learned" else None
+        self.learned_wires = (
+            LearnedWires(in_features, out_features, self.candidates, 2, image) if wiring == "learned" else None
+        )
         if wiring != "learned":
             self.register_buffer("wires", FIXED_WIRINGS[wiring](in_features, out_features))
 

@@ -1,6 +1,7 @@
 """Gate inputs that learn which wire they are."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,15 +12,18 @@ from ..common.memory import check_memory
 from ..kernels import functional
 from .choices import FIRM_LEAD, Choices
 from .nested import leaves, mapped
-from .wiring import dealt
+from .wiring import dealt, nearby
 
 _LEAST_WEIGHT = 1e-4  # a candidate below it is skipped, so steps get faster as the choices get clear
-_BYTES_TO_BUILD_ONE = 24
+_BYTES_TO_BUILD_ONE, _BYTES_ON_AN_IMAGE = 24, 96
 _HANDICAP = 3.0  # how far a new candidate's logit starts behind the best
+_NEARBY_SHARE = 0.75  # of the new candidates on an image
 
 
 class LearnedWires(Choices):
     """Each input of each gate weighs a few candidate wires by a softmax, and ends as the most probable one.
+
+    On an `image`, a gate's candidates start close together, and most new ones lie close to another of its inputs.
 
     Attributes:
         logits: [fan-in * gates, candidates]: the first inputs of all gates, then their second ones, and so on.
@@ -31,14 +35,26 @@ class LearnedWires(Choices):
     fixed: Tensor | None
     pairs: Tensor
 
-    def __init__(self, inputs: int, gates: int, candidates: int, fan_in: int = 2) -> None:
+    def __init__(
+        self, inputs: int, gates: int, candidates: int, fan_in: int = 2, image: Sequence[int] | None = None
+    ) -> None:
         super().__init__()
+        self._image = image and [whole_number("a size in image", size) for size in image]
+        if self._image and (len(self._image) != 4 or math.prod(self._image) != inputs):
+            raise ValueError(f"image is the (thresholds, colours, height, width) of {inputs:,} inputs; got {image}")
         self.inputs, count, slots = inputs, min(candidates, inputs), fan_in * gates
         whole_number("the number of candidates in a layer", slots * count, most=2**30)
         if torch.get_default_device().type == "cpu":
-            check_memory(f"{count:,} candidates for each of {gates:,} gates", slots * count * _BYTES_TO_BUILD_ONE)
+            check_memory(
+                f"{count:,} candidates for each of {gates:,} gates",
+                slots * count * (_BYTES_ON_AN_IMAGE if image else _BYTES_TO_BUILD_ONE),
+            )
         self.logits = nn.Parameter(torch.randn(slots, count))
-        self.register_buffer("candidates", dealt(inputs, slots, count))
+        if self._image and count < inputs:
+            wires = nearby(dealt(inputs, gates, 1).repeat(fan_in, count), self._image)
+        else:
+            wires = dealt(inputs, slots, count)
+        self.register_buffer("candidates", wires)
         self.register_buffer("fixed", None, persistent=False)
         self.register_buffer("pairs", torch.arange(slots).view(fan_in, gates), persistent=False)
 
@@ -100,6 +116,10 @@ class LearnedWires(Choices):
         others = self.logits.scatter(1, best, torch.inf)
         weakest = others.topk(min(max(round(share * count), 1), count - 1), largest=False, sorted=False).indices
         wires = torch.randint(self.inputs, weakest.shape, generator=generator)
+        if self._image:
+            partners = self.chosen().roll(1, 0).view(-1, 1).cpu().expand_as(wires)
+            is_near = torch.rand(wires.shape, generator=generator) < _NEARBY_SHARE
+            wires = nearby(partners, self._image, generator).where(is_near, wires)
         self.candidates.scatter_(1, weakest, wires.to(weakest.device))
         self.logits.scatter_(1, weakest, (top - _HANDICAP).expand_as(weakest))
 

@@ -1,5 +1,6 @@
 """A layer of lookup tables that are trained by gradients."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -29,7 +30,7 @@ class LutLayer(Wired, Choices, Described):
         fan_in: From 2 to 6.
         wiring: "learned", or "random", which reads every input equally often.
         init: "gaussian" angles, or tables that mostly pass on their first input ("residual_a") or their first two.
-        grad_factor, candidates: As in `LogicLayer`.
+        grad_factor, candidates, image: As in `LogicLayer`.
 
     Attributes:
         weight: [out_features, 2 ** fan_in] angles, for the inputs 0…00, 0…01 and so on. Each freezes by itself.
@@ -46,6 +47,7 @@ class LutLayer(Wired, Choices, Described):
         init: Init = "gaussian",
         grad_factor: float = 1.0,
         candidates: int = 16,
+        image: Sequence[int] | None = None,
     ) -> None:
         super().__init__()
         self.in_features = whole_number("in_features", in_features)
@@ -59,7 +61,7 @@ class LutLayer(Wired, Choices, Described):
             check_memory(f"a layer of {out_features:,} tables", 8 * out_features * 2**fan_in)
         self.weight = nn.Parameter(_initial_angles(self.out_features, self.fan_in, init))
         sizes = self.in_features, self.out_features
-        self.learned_wires = LearnedWires(*sizes, self.candidates, self.fan_in) if wiring == "learned" else None
+        self.learned_wires = LearnedWires(*sizes, self.candidates, self.fan_in, image) if wiring == "learned" else None
         if wiring != "learned":
             self.register_buffer("wires", random_wires(*sizes, self.fan_in))
 

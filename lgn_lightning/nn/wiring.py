@@ -1,6 +1,6 @@
 """Which inputs each gate reads, or may read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from ..circuit import Window
 
 Wiring = Literal["random", "unique", "learned"]
+_REACH = (1, 2, 3, 3)  # in thresholds, colours, rows and columns
 
 
 def random_wires(inputs: int, gates: int, fan_in: int = 2) -> Tensor:
@@ -40,6 +41,15 @@ def dealt(options: int, hands: int, size: int) -> Tensor:
     """[hands, size], dealt from shuffled decks of the options: all come up equally often, and a hand seldom repeats."""
     decks = torch.rand(-(-hands * size // options), options).argsort(1)
     return decks.flatten()[: hands * size].view(hands, size).clone()
+
+
+def nearby(wires: Tensor, image: Sequence[int], generator: torch.Generator | None = None) -> Tensor:
+    """For each bit of a [thresholds, colours, height, width] image, a random one that lies close to it."""
+    near = torch.zeros_like(wires)
+    for place, size, reach in zip(torch.unravel_index(wires, tuple(image)), image, _REACH, strict=True):
+        first, end = (place - reach).clamp(min=0), (place + reach + 1).clamp(max=size)
+        near = near * size + first + torch.randint(2**30, wires.shape, generator=generator) % (end - first)
+    return near
 
 
 def tree_wires(window: Window, kernels: int, leaves: int, groups: int, channels_per_kernel: int) -> Tensor:

@@ -3,10 +3,12 @@
 import copy
 import math
 
+import numpy as np
 import pytest
 import torch
 
-from lgn_lightning import Circuit, GroupSum, LogicLayer, parameter_groups
+from lgn_lightning import Circuit, GroupSum, ImageEncoder, LogicLayer, parameter_groups
+from lgn_lightning.nn.architecture import assemble
 from lgn_lightning.nn.rewiring import Rewirer
 
 
@@ -94,3 +96,31 @@ def test_settled_wiring_computes_what_fixed_wiring_does(may_fix):
     assert layer.learned_wires.fixed is None
     assert layer.learned_wires.logits.max() < 30
     assert not Rewirer(layer, math.inf).step(1)
+
+
+@pytest.mark.parametrize("kind", ["LogicLayer", "LutLayer"])
+def test_on_an_image_a_models_first_layer_looks_for_neighbours(kind):
+    image, layer = (5, 3, 20, 31), {"type": kind, "out_features": 3000, "wiring": "learned", "candidates": 8}
+    first, second = (
+        one.learned_wires for one in assemble([ImageEncoder(image[1:], 5), layer, layer, GroupSum(2)])[1:3]
+    )
+
+    def distances(wires, others):
+        """In thresholds, rows and columns."""
+        return abs(np.array(np.unravel_index(wires, image)) - np.unravel_index(others, image))[[0, 2, 3]]
+
+    of_gates = first.candidates.view(-1, 3000, 8).numpy()
+    assert distances(of_gates, of_gates[:1, :, :1]).max((1, 2, 3)).tolist() == [2, 6, 6]
+    assert first.candidates.unique().numel() > 0.98 * math.prod(image)
+    assert second.candidates.view(-1, 3000, 8).float().std((0, 2)).min() > 300
+
+    before, chosen = first.logits.clone(), first.chosen()
+    first.replace_weakest(0.25, torch.Generator().manual_seed(0))
+    new = first.candidates[first.logits != before].view(-1, 3000, 2).numpy()
+    is_near = (distances(new[1], chosen[0, :, None].numpy()).T <= [1, 3, 3]).all(-1)
+    assert is_near.mean() == pytest.approx(0.75, abs=0.03) and torch.equal(first.chosen(), chosen)
+
+
+def test_an_image_must_hold_the_inputs():
+    with pytest.raises(ValueError, match="thresholds, colours, height, width"):
+        learned(64, 10, image=(8, 8))
