@@ -93,6 +93,7 @@ def test_a_method_trains_on_made_up_monks(method, lgn, tmp_path):
         ["mnist/compact"],
         ["mnist/conv-s"],
         ["cifar10/conv-s"],
+        ["cifar10/contrast", "--model.nodes", 40],
     ],
     ids=str,
 )

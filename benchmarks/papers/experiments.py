@@ -71,7 +71,11 @@ EXPERIMENTS = {
     "cifar10-small": Experiment("CIFAR-10 small", 3, _CIFAR, (45.75, 45.45, 36.92, 41.14, 42.44, 47.11, 50.79)),
     "mnist": Experiment("MNIST", 1, ("mnist",), (98.47, 93.33, 95.05, 97.36, 97.4, 98.61, 98.4), full_length=_MAIN),
     "cifar10-medium": Experiment(
-        "CIFAR-10 medium", 1, _CIFAR, (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None), full_length=_MAIN
+        "CIFAR-10 medium",
+        1,
+        _CIFAR,
+        (57.37, 55.55, 52.23, 54.88, 55.3, 57.85, None),
+        full_length=(*_MAIN, "lukasiewicz-ab"),
     ),
     "cifar10-large": Experiment("CIFAR-10 large", 1, _CIFAR, (60.49, 57.28, 53.48, 57.78, 58.09, 61.21, 57.08)),
     "cifar10-large-x2": Experiment("CIFAR-10 large×2", 1, _CIFAR, (61.6, None, None, None, None, 62.11, None)),

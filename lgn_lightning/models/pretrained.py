@@ -174,12 +174,13 @@ class Pretrained(Refitting):
         with torch.random.fork_rng([]):
             network = architecture.assemble(saved["layers"])
             encoder: Any = self.plan.encoder or network[0]
+            planned = [encoder, *list(network)[1:]]
             with torch.device("meta"):
-                planned = (
-                    self.plan.build(encoder, saved["classes"], Facts())
-                    if self.plan.layers
-                    else [encoder, *list(network)[1:]]
-                )
+                if self.plan.layers and self.hparams["method"] == "refit":
+                    # The size of the top follows from the sweeps.
+                    planned[:-2] = list(self.plan.build_for_refitting(encoder, saved["classes"], 2, Facts()))[:-2]
+                elif self.plan.layers:
+                    planned = list(self.plan.build(encoder, saved["classes"], Facts()))
         described = architecture.describe(network)
         if self.is_built and (architecture.describe(self.network), self.classes) == (described, saved["classes"]):
             return

@@ -1,5 +1,4 @@
-# MNIST with two layers of 8,000 gates and learned wiring
+# MNIST with 16,000 gates in two layers, and learned wiring
 extends: mnist/compact
-data: {val_fraction: 0.083333}
-model: {width: [8000, 8000], candidates: 16, wire_lr: 0.03, rewire: 0.8, tau: 7, lr: 0.05}
-trainer: {max_steps: 50000}
+model: {width: [6000, 10000], parametrisation: truth_table, lr: 0.03, wire_lr: 0.06, rewire: 0.8}
+trainer: {max_steps: 30000}

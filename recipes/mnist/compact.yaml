@@ -7,7 +7,7 @@ data:
 model:
   width: [8000]
   wiring: learned
-  candidates: 24
+  candidates: 8
   wire_lr: 0.045
   rewire: 0.95
   tau: 7

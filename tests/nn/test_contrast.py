@@ -9,7 +9,7 @@ import torch
 from support import needs, quiet_trainer, shell
 
 from benchmarks.cards import write_card
-from lgn_lightning import Contrast2d, ImageEncoder, LogicClassifier
+from lgn_lightning import Contrast2d, ImageEncoder, LogicClassifier, load_circuit
 from lgn_lightning.callbacks import Discretise, Refit
 from lgn_lightning.data import ArrayDataModule
 
@@ -86,6 +86,20 @@ def test_a_model_on_it_sees_faint_stripes_and_keeps_doing_so(settings, steps, ca
     recipe = json.loads((tmp_path / "model" / "metrics.json").read_text())["recipe"]["model"]
     from_card = LogicClassifier(**recipe, encoder=model.encoder, classes=model.classes)
     assert from_card.describe()["layers"][:2] == model.describe()["layers"][:2]
+
+
+def test_refitting_on_it_resumes_and_takes_a_budget(lgn, tmp_path):
+    model = {"method": "refit", "layers": FRONT, "nodes": 200, "tau": 2}
+    settings = {"data_type": "digits", "data": {"thresholds": 31}, "model": model, "trainer": {"max_steps": 2}}
+    (tmp_path / "run.yaml").write_text(json.dumps(settings))
+    fit, resumed = ["fit", "--config", tmp_path / "run.yaml"], ["--ckpt_path", tmp_path / "a/last.ckpt"]
+    lgn(*fit, "--out", tmp_path / "a")
+    lgn(*fit, *resumed, "--out", tmp_path / "b")
+    assert load_circuit(tmp_path / "a/model").fingerprint == load_circuit(tmp_path / "b/model").fingerprint
+    other = ["--model.layers", json.dumps(FRONT[:1])]
+    assert "other layers" in lgn(*fit, *resumed, *other, "--out", tmp_path / "c", fails=True)
+    lgn(*fit, "--max-luts", 300, "--out", tmp_path / "d")
+    assert json.loads((tmp_path / "d/model/metrics.json").read_text())["estimated_costs"]["luts"] <= 300
 
 
 @pytest.mark.parametrize(
